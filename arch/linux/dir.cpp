@@ -1,0 +1,188 @@
+#include "arch/linux/dir.hpp"
+
+#include <dirent.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+
+#include "arch/linux/error.hpp"
+#include "arch/linux/text.hpp"
+
+namespace sampan {
+
+const Dir& Dir::current() {
+    static const Dir working_directory(Fd(), "");
+    return working_directory;
+}
+
+std::string Dir::path_of(std::string_view name) const {
+    if (path_.empty() || name.starts_with('/')) return std::string(name);
+    return join_path(path_, name);
+}
+
+void Dir::fail_on(std::string_view verb, const std::string& name) const {
+    const int code = errno;
+    fail_with(code, "{} {}", verb, path_of(name));
+}
+
+bool Dir::found(int result, std::string_view verb, const std::string& name) const {
+    if (result < 0 && errno != ENOENT) fail_on(verb, name);
+    return result >= 0;
+}
+
+Fd Dir::open_or_errno(const std::string& name, int flags, mode_t mode) const {
+    return Fd(
+        retry([&] { return ::openat(fd(), name.c_str(), flags | O_CLOEXEC | O_NOCTTY, mode); }));
+}
+
+Fd Dir::open(const std::string& name, int flags, mode_t mode) const {
+    Fd file = open_or_errno(name, flags, mode);
+    if (!file) fail_on("open", name);
+    return file;
+}
+
+Fd Dir::try_open(const std::string& name, int flags) const {
+    Fd file = open_or_errno(name, flags);
+    found(file.get(), "open", name);
+    return file;
+}
+
+Dir Dir::open_dir(const std::string& name) const {
+    return {open(name, O_RDONLY | O_DIRECTORY), path_of(name)};
+}
+
+std::optional<Dir> Dir::try_open_dir(const std::string& name) const {
+    Fd directory = try_open(name, O_RDONLY | O_DIRECTORY);
+    if (!directory) return std::nullopt;
+    return Dir(std::move(directory), path_of(name));
+}
+
+std::string Dir::read(const std::string& name, std::size_t limit) const {
+    return read_all(open(name, O_RDONLY).get(), path_of(name), limit);
+}
+
+std::optional<std::string> Dir::try_read(const std::string& name) const {
+    const Fd file = try_open(name, O_RDONLY);
+    if (!file) return std::nullopt;
+    return read_all(file.get(), path_of(name));
+}
+
+void Dir::write(const std::string& name, std::string_view text) const {
+    if (!try_write(name, text)) fail_with(ENOENT, "open {}", path_of(name));
+}
+
+bool Dir::try_write(const std::string& name, std::string_view text) const {
+    const Fd file = try_open(name, O_WRONLY);
+    if (!file) return false;
+    if (retry([&] { return ::write(file.get(), text.data(), text.size()); }) < 0) {
+        const int code = errno;
+        fail_with(code, "write \"{}\" to {}", text, path_of(name));
+    }
+    return true;
+}
+
+void Dir::create(const std::string& name, std::string_view bytes, mode_t mode) const {
+    const Fd file = open(name, O_WRONLY | O_CREAT | O_EXCL, mode);
+    try {
+        write_all(file.get(), bytes, path_of(name));
+    } catch (const Error&) {
+        ::unlinkat(fd(), name.c_str(), 0);
+        throw;
+    }
+}
+
+void Dir::replace(const std::string& name, std::string_view bytes, mode_t mode) const {
+    const std::size_t leaf = name.rfind('/') + 1;
+    const std::string draft =
+        fmt::format("{}.{}.{}", name.substr(0, leaf), name.substr(leaf), ::getpid());
+    try_remove(draft);  // left by a process that had this pid and was killed
+    create(draft, bytes, mode);
+    try {
+        rename(draft, name);
+    } catch (const Error&) {
+        ::unlinkat(fd(), draft.c_str(), 0);
+        throw;
+    }
+}
+
+std::optional<struct stat> Dir::try_stat(const std::string& name) const {
+    struct stat result {};
+    if (!found(::fstatat(fd(), name.c_str(), &result, 0), "stat", name)) return std::nullopt;
+    return result;
+}
+
+bool Dir::is_writable(const std::string& name) const {
+    return ::faccessat(fd(), name.c_str(), W_OK, 0) == 0;
+}
+
+std::string Dir::real_path(const std::string& name) const {
+    const std::unique_ptr<char, decltype(&std::free)> resolved(
+        ::realpath(path_of(name).c_str(), nullptr), &std::free);
+    if (!resolved) fail_on("resolve", name);
+    return resolved.get();
+}
+
+bool Dir::make_dir(const std::string& name, mode_t mode) const {
+    if (retry([&] { return ::mkdirat(fd(), name.c_str(), mode); }) == 0) return true;
+    if (errno != EEXIST) fail_on("make the directory", name);
+    return false;
+}
+
+void Dir::make_dirs(const std::string& name, mode_t mode) const {
+    for (std::size_t end = name.find('/', 1); end != std::string::npos;
+         end = name.find('/', end + 1)) {
+        make_dir(name.substr(0, end), mode);
+    }
+    make_dir(name, mode);
+}
+
+void Dir::make_fifo(const std::string& name, mode_t mode) const {
+    if (::mkfifoat(fd(), name.c_str(), mode) < 0) fail_on("make the fifo", name);
+}
+
+void Dir::rename(const std::string& from, const std::string& to) const {
+    if (::renameat(fd(), from.c_str(), fd(), to.c_str()) < 0) fail_on("rename a file to", to);
+}
+
+bool Dir::try_change_owner(const std::string& name, uid_t uid, gid_t gid) const {
+    return found(::fchownat(fd(), name.c_str(), uid, gid, AT_SYMLINK_NOFOLLOW), "chown", name);
+}
+
+bool Dir::try_remove(const std::string& name) const {
+    return found(::unlinkat(fd(), name.c_str(), 0), "remove", name);
+}
+
+bool Dir::try_remove_dir(const std::string& name) const {
+    return found(::unlinkat(fd(), name.c_str(), AT_REMOVEDIR), "remove", name);
+}
+
+int Dir::remove_dir_or_errno(const std::string& name) const {
+    return ::unlinkat(fd(), name.c_str(), AT_REMOVEDIR) == 0 ? 0 : errno;
+}
+
+std::vector<Dir::Entry> Dir::list() const {
+    return list_entries(open(".", O_RDONLY | O_DIRECTORY).get(), path_);
+}
+
+std::vector<Dir::Entry> list_entries(int directory, std::string_view what) {
+    std::vector<Dir::Entry> entries;
+    alignas(dirent64) std::array<char, 4096> block;
+    for (;;) {
+        const ssize_t size =
+            check(::getdents64(directory, block.data(), block.size()), "list {}", what);
+        if (size == 0) return entries;
+        for (ssize_t offset = 0; offset < size;) {
+            const auto* entry = reinterpret_cast<const dirent64*>(block.data() + offset);
+            const std::string_view name = entry->d_name;
+            if (name != "." && name != "..") {
+                entries.push_back({.name = std::string(name), .is_dir = entry->d_type == DT_DIR});
+            }
+            offset += entry->d_reclen;
+        }
+    }
+}
+
+}  // namespace sampan

@@ -1,0 +1,69 @@
+#include "arch/linux/fd.hpp"
+
+#include <fcntl.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdint>
+
+#include "arch/linux/error.hpp"
+
+namespace sampan {
+
+Fd& Fd::operator=(Fd&& other) noexcept {
+    if (this != &other) {
+        close();
+        number_ = other.release();
+    }
+    return *this;
+}
+
+void Fd::close() {
+    if (number_ < 0) return;
+    const int saved = errno;
+    ::close(release());
+    errno = saved;
+}
+
+Fd Fd::duplicate() const {
+    return Fd(check(::fcntl(number_, F_DUPFD_CLOEXEC, 3), "duplicate a descriptor"));
+}
+
+struct stat Fd::status() const {
+    struct stat result {};
+    check(::fstat(number_, &result), "stat a descriptor");
+    return result;
+}
+
+unsigned long Fd::filesystem() const {
+    struct statfs result {};
+    check(::fstatfs(number_, &result), "statfs a descriptor");
+    return static_cast<std::uint32_t>(result.f_type);
+}
+
+Pipe make_pipe() {
+    std::array<int, 2> ends{};
+    check(::pipe2(ends.data(), O_CLOEXEC), "make a pipe");
+    return {.reader = Fd(ends[0]), .writer = Fd(ends[1])};
+}
+
+std::string read_all(int fd, std::string_view what, std::size_t limit) {
+    std::string bytes;
+    std::array<char, 4096> block;
+    for (;;) {
+        const ssize_t count = retry([&] { return ::read(fd, block.data(), block.size()); });
+        if (check(count, "read {}", what) == 0) return bytes;
+        bytes.append(block.data(), static_cast<std::size_t>(count));
+        if (bytes.size() > limit) fail("{} is larger than the limit of {} bytes", what, limit);
+    }
+}
+
+void write_all(int fd, std::string_view bytes, std::string_view what) {
+    while (!bytes.empty()) {
+        const ssize_t count = retry([&] { return ::write(fd, bytes.data(), bytes.size()); });
+        bytes.remove_prefix(static_cast<std::size_t>(check(count, "write {}", what)));
+    }
+}
+
+}  // namespace sampan

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace sampan {
+
+// The one owner of a file descriptor.
+class Fd {
+public:
+    Fd() = default;
+    explicit Fd(long number) : number_(static_cast<int>(number)) {}
+    Fd(Fd&& other) noexcept : number_(other.release()) {}
+    Fd& operator=(Fd&& other) noexcept;
+    Fd(const Fd&) = delete;
+    Fd& operator=(const Fd&) = delete;
+    ~Fd() { close(); }
+
+    explicit operator bool() const { return number_ >= 0; }
+    int get() const { return number_; }
+    int release() { return std::exchange(number_, -1); }
+    // Leaves errno as it was.
+    void close();
+
+    Fd duplicate() const;
+    struct stat status() const;
+    // The filesystem's magic number, as in <linux/magic.h>.
+    unsigned long filesystem() const;
+
+private:
+    int number_ = -1;
+};
+
+struct Pipe {
+    Fd reader;
+    Fd writer;
+};
+Pipe make_pipe();
+
+inline constexpr std::size_t default_read_limit = 16 << 20;
+
+// `what` names the file in errors. More than `limit` bytes is an error.
+std::string read_all(int fd, std::string_view what, std::size_t limit = default_read_limit);
+void write_all(int fd, std::string_view bytes, std::string_view what);
+
+}  // namespace sampan

@@ -1,0 +1,107 @@
+#include "arch/linux/socket.hpp"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <array>
+#include <cstring>
+
+#include "arch/linux/dir.hpp"
+#include "arch/linux/error.hpp"
+
+namespace sampan {
+namespace {
+
+constexpr std::size_t max_fds = 32;  // more than there are cgroup hierarchies
+
+struct alignas(cmsghdr) ControlBuffer {
+    std::array<char, CMSG_SPACE(max_fds * sizeof(int))> bytes{};
+};
+
+using AddressCall = int (*)(int, const sockaddr*, socklen_t);
+
+Fd socket_at(const std::string& path, int type, AddressCall call, std::string_view verb) {
+    sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
+    std::string name = path;
+    Fd directory;
+    if (const std::size_t leaf = path.rfind('/') + 1; name.size() >= sizeof address.sun_path) {
+        directory = Dir::current().open(path.substr(0, leaf) + ".", O_PATH | O_DIRECTORY);
+        name = fmt::format("/proc/self/fd/{}/{}", directory.get(), path.substr(leaf));
+    }
+    if (name.size() >= sizeof address.sun_path) fail_with(ENAMETOOLONG, "{} {}", verb, path);
+    name.copy(address.sun_path, name.size());
+    if (name.starts_with('@')) address.sun_path[0] = '\0';
+
+    Fd socket(check(::socket(AF_UNIX, type | SOCK_CLOEXEC, 0), "make a socket"));
+    // Bounds connect and send, should the listener never take what is waiting.
+    const timeval patience{.tv_sec = 30, .tv_usec = 0};
+    check(::setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience),
+          "set a socket's timeout");
+    const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + name.size());
+    check(retry([&] { return call(socket.get(), reinterpret_cast<sockaddr*>(&address), size); }),
+          "{} {}", verb, path);
+    return socket;
+}
+
+}  // namespace
+
+Fd connect_unix(const std::string& path, int type) {
+    return socket_at(path, type, ::connect, "connect to");
+}
+
+Fd bind_unix(const std::string& path, int type) { return socket_at(path, type, ::bind, "bind"); }
+
+bool send_with_fds(const Fd& socket, std::string_view bytes, std::span<const int> fds) {
+    if (fds.size() > max_fds) fail("cannot pass {} descriptors at once", fds.size());
+    while (!bytes.empty()) {
+        iovec data{.iov_base = const_cast<char*>(bytes.data()), .iov_len = bytes.size()};
+        ControlBuffer control;
+        msghdr message{};
+        message.msg_iov = &data;
+        message.msg_iovlen = 1;
+        if (!fds.empty()) {
+            message.msg_control = control.bytes.data();
+            message.msg_controllen = CMSG_SPACE(fds.size_bytes());
+            auto* header = reinterpret_cast<cmsghdr*>(control.bytes.data());
+            header->cmsg_level = SOL_SOCKET;
+            header->cmsg_type = SCM_RIGHTS;
+            header->cmsg_len = CMSG_LEN(fds.size_bytes());
+            std::memcpy(CMSG_DATA(header), fds.data(), fds.size_bytes());
+        }
+        const ssize_t sent = retry([&] { return ::sendmsg(socket.get(), &message, MSG_NOSIGNAL); });
+        if (sent < 0 && (errno == EPIPE || errno == ECONNRESET)) return false;
+        bytes.remove_prefix(static_cast<std::size_t>(check(sent, "send on a socket")));
+        fds = {};
+    }
+    return true;
+}
+
+Packet receive_with_fds(const Fd& socket) {
+    std::array<char, max_packet_size> buffer;
+    iovec data{.iov_base = buffer.data(), .iov_len = buffer.size()};
+    ControlBuffer control;
+    msghdr message{};
+    message.msg_iov = &data;
+    message.msg_iovlen = 1;
+    message.msg_control = control.bytes.data();
+    message.msg_controllen = control.bytes.size();
+    const auto receive = [&] { return ::recvmsg(socket.get(), &message, MSG_CMSG_CLOEXEC); };
+    ssize_t size = retry(receive);
+    // A peer that closed with our message unread is reported once, ahead of what it had sent.
+    if (size < 0 && errno == ECONNRESET) size = retry(receive);
+    check(size, "receive on a socket");
+
+    Packet packet{.bytes = std::string(buffer.data(), static_cast<std::size_t>(size)), .fds = {}};
+    const cmsghdr* header = CMSG_FIRSTHDR(&message);
+    if (header != nullptr && header->cmsg_level == SOL_SOCKET && header->cmsg_type == SCM_RIGHTS) {
+        std::vector<int> numbers((header->cmsg_len - CMSG_LEN(0)) / sizeof(int));
+        std::memcpy(numbers.data(), CMSG_DATA(header), numbers.size() * sizeof(int));
+        for (const int number : numbers) packet.fds.emplace_back(number);
+    }
+    if ((message.msg_flags & (MSG_TRUNC | MSG_CTRUNC)) != 0) {
+        fail("a message or its descriptors were cut short");
+    }
+    return packet;
+}
+
+}  // namespace sampan

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "arch/linux/fd.hpp"
+#include "libcgroup/location.hpp"
+#include "libcgroup/resources.hpp"
+#include "libcgroup/statistics.hpp"
+
+namespace sampan::cgroup {
+
+// systemd unit properties: names, and values in GVariant's text form.
+using UnitProperties = std::vector<std::pair<std::string, std::string>>;
+
+// The way in for a new process. Moving another process takes a global lock and waits for an RCU
+// grace period; being born in a cgroup (v2) and moving oneself (v1) do not.
+struct Entrance {
+    Fd v2_directory;             // for CLONE_INTO_CGROUP
+    std::vector<Fd> task_files;  // for enter()
+};
+
+// Moves the calling process, which has one thread, through the files of an Entrance.
+void enter(std::span<const Fd> task_files);
+
+// Moves a process that could not be cloned into `v2_directory`.
+void move_into(const Fd& v2_directory, pid_t pid);
+
+// A container's cgroups in every hierarchy, whichever the layout and the driver.
+class Cgroup {
+public:
+    explicit Cgroup(Location location) : location_(std::move(location)) {}
+
+    const Location& location() const { return location_; }
+
+    // Creation has two steps, so that the second overlaps the container's own set-up. The first
+    // makes only the v2 cgroup and returns it; with no v2, or under systemd, it returns nothing.
+    Fd make_birthplace();
+    // The second makes the rest for the waiting process `pid`, sets `resources`, and returns the
+    // files through which that process has still to enter().
+    std::vector<Fd> make(pid_t pid, const Resources& resources, const UnitProperties& properties);
+
+    // For exec. Each of `sub_cgroups` is "PATH" or "CONTROLLER[,CONTROLLER]:PATH", below the
+    // container's. If the v2 cgroup can hold no process, the one that `init` is in serves.
+    Entrance entrance(pid_t init, std::span<const std::string> sub_cgroups) const;
+
+    // Applies what is set, or fails with the name of the setting and what this host lacks.
+    void set(const Resources& resources) const;
+    // Applies the rules in order. Only a rootless container goes without them.
+    void set_devices(std::span<const DeviceRule> rules, bool rootless) const;
+    // Hands the v2 cgroup to the container's user, so that it can make cgroups below it.
+    void delegate(uid_t owner) const;
+
+    // A freeze that fails leaves the cgroup thawed.
+    void freeze() const;
+    void thaw() const;
+    bool is_frozen() const;
+
+    // These three take in the cgroups below the container's.
+    std::vector<pid_t> processes() const;
+    void signal_all(int signal) const;
+    void kill_all_and_wait() const;
+
+    Statistics statistics() const;
+    OomWatch watch_oom() const;
+    // Whether the memory limit has killed a process, or refused it memory.
+    bool has_run_out_of_memory() const;
+
+    // Stops the unit and removes the cgroups that sampan made, deepest first. It kills nothing,
+    // and can be repeated after a crash at any point of creation or removal. Parents that sampan
+    // made are shared with later containers, so they go only `with_parents`, and if empty.
+    void remove(bool with_parents) const;
+
+private:
+    Location location_;
+};
+
+}  // namespace sampan::cgroup

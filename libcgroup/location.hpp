@@ -1,0 +1,41 @@
+// Where a container's cgroups are. Finding out changes nothing, so the answer can be recorded
+// before anything is made.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace sampan::cgroup {
+
+enum class Driver { cgroupfs, systemd, disabled };
+
+struct Request {
+    Driver driver = Driver::cgroupfs;
+    std::string id;
+    std::string path;  // empty leaves the choice to sampan; "slice:prefix:name" under systemd
+    // Without the host's root rights: a hierarchy that cannot be written is left out.
+    bool rootless = false;
+};
+
+// The container's cgroup in one hierarchy.
+struct Member {
+    bool is_v2 = false;
+    std::string controllers;  // v1 only, as in /proc/self/cgroup: "cpu,cpuacct", "name=systemd"
+    std::string mount_point;
+    std::string path;  // below the mount point, with no leading slash
+    // How many of the path's last components did not exist. With 0 the cgroup is someone else's.
+    unsigned new_levels = 0;
+};
+
+struct Location {
+    Driver driver = Driver::disabled;
+    std::vector<Member> members;
+    std::string unit;  // systemd only, like the two below
+    std::string slice;
+    bool user_manager = false;
+};
+
+// Refuses a path that leaves the hierarchy, and a cgroup that is frozen or has processes.
+Location locate(const Request& request);
+
+}  // namespace sampan::cgroup
