@@ -9,6 +9,20 @@
 
 namespace sampan::arch::generic {
 
+// The table of <asm-generic/unistd.h>, which every CPU ported since 2011 uses.
+inline constexpr SystemCalls calls{
+    .clone = 220,
+    .setns = 268,
+    .pivot_root = 41,
+    .seccomp = 277,
+    .execveat = 281,
+    .bpf = 280,
+    .keyctl = 219,
+    .sched_setattr = 274,
+    .ioprio_set = 30,
+    .set_mempolicy = 237,
+};
+
 inline constexpr auto signals = std::to_array<Signal>({
     {"HUP", 1},   {"INT", 2},   {"QUIT", 3},  {"ILL", 4},     {"TRAP", 5},    {"ABRT", 6},
     {"IOT", 6},   {"BUS", 7},   {"FPE", 8},   {"KILL", 9},    {"USR1", 10},   {"SEGV", 11},

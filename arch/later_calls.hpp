@@ -62,6 +62,7 @@ inline constexpr auto later_calls = std::to_array<LaterCall>({
     {"file_setattr", 469},
     {"listns", 470},
     {"rseq_slice_yield", 471},
+    {"fchroot", 472},
 });
 
 // The number that all CPUs share, or 0 for a name that is not in the table.

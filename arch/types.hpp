@@ -27,9 +27,10 @@ struct Signal {
 
 // One system call convention that the CPU's kernel can serve.
 struct SeccompAbi {
-    std::string_view name;     // as in linux.seccomp.architectures
-    std::uint32_t audit_arch;  // seccomp_data.arch
-    std::uint32_t base;        // added to every system call number
+    std::string_view name;        // as in linux.seccomp.architectures
+    std::uint32_t audit_arch;     // seccomp_data.arch
+    std::uint32_t base;           // added to the number that a later call has on every CPU
+    std::uint32_t last_old_call;  // the highest number in Linux 4.19, less the base
 };
 
 // What an ELF header says of the CPU that a program was built for.

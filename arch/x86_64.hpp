@@ -22,9 +22,9 @@ inline constexpr SystemCalls calls{
 
 // The native one comes first.
 inline constexpr auto seccomp_abis = std::to_array<SeccompAbi>({
-    {"SCMP_ARCH_X86_64", 0xc000003e, 0},
-    {"SCMP_ARCH_X32", 0xc000003e, 0x40000000},
-    {"SCMP_ARCH_X86", 0x40000003, 0},
+    {"SCMP_ARCH_X86_64", 0xc000003e, 0, 334},
+    {"SCMP_ARCH_X32", 0xc000003e, 0x40000000, 334},
+    {"SCMP_ARCH_X86", 0x40000003, 0, 386},
 });
 
 using generic::decode_device;
