@@ -15,6 +15,9 @@ struct Request {
     std::string path;  // empty leaves the choice to sampan; "slice:prefix:name" under systemd
     // Without the host's root rights: a hierarchy that cannot be written is left out.
     bool rootless = false;
+    std::string state_root;  // where a pool may be; empty for none
+    // A pooled cgroup may serve under its own name, in place of `path`.
+    bool accepts_any_path = false;
 };
 
 // The container's cgroup in one hierarchy.
@@ -33,6 +36,10 @@ struct Location {
     std::string unit;  // systemd only, like the two below
     std::string slice;
     bool user_manager = false;
+    // Unique to one creation. The cgroup carries it, so a later user of the path is told apart.
+    std::string owner;
+    std::string pool;  // the directory of a pool that may serve, or empty
+    bool accepts_any_path = false;
 };
 
 // Refuses a path that leaves the hierarchy, and a cgroup that is frozen or has processes.
