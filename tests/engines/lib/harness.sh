@@ -1,0 +1,81 @@
+# shellcheck shell=bash disable=SC2154 # lib/group and sandbox.sh set the globals
+# Named cases and their tally. A case is a function test_WORDS in a file of cases/. It runs in a
+# subshell that ends at the first command that fails, and its output is shown only then.
+
+passed=0 failed=0 skipped=0
+readonly skip_status=77
+
+# Engines replace this with what removes a case's containers.
+after_case() { :; }
+
+skip() {
+    echo "$*" >"$work/skip-reason"
+    exit "$skip_status"
+}
+
+# Outside a case this skips the whole group.
+need() {
+    local program
+    for program; do
+        type -P "$program" >/dev/null || skip "needs $program, which scripts/setup installs"
+    done
+}
+
+run_case() {
+    local name=${1#test_} status
+    name=${label:+$label: }${name//_/ }
+    [[ $name =~ ${CASES-} ]] || return 0
+    rm -f "$work/skip-reason"
+    set +e
+    (
+        set -eE
+        trap 'echo "${BASH_SOURCE[0]##*/}:$LINENO: exit status $?: $BASH_COMMAND" >&2' ERR
+        scratch=$(mktemp -d "$work/case.XXXXXX")
+        chmod 777 "$scratch"
+        cd "$scratch"
+        "$1"
+    ) >"$work/case.log" 2>&1
+    status=$?
+    (after_case) >>"$work/case.log" 2>&1 || status=1
+    set -e
+    if ((status == 0)); then
+        ((++passed))
+        echo "ok    $name"
+    elif ((status == skip_status)) && [[ -e $work/skip-reason ]]; then
+        ((++skipped))
+        echo "skip  $name: $(<"$work/skip-reason")"
+    else
+        ((++failed))
+        echo "FAIL  $name"
+        tail -n 40 "$work/case.log" | sed 's/^/      /'
+    fi
+}
+
+# run_cases FILE...: every case of these files of cases/, in order. $label goes before each name.
+run_cases() {
+    local file function
+    for file; do
+        # shellcheck source=/dev/null
+        source "$engines/cases/$file.sh"
+        # shellcheck disable=SC2013 # the names are single words
+        for function in $(grep -o '^test_[[:alnum:]_]*' "$engines/cases/$file.sh"); do
+            run_case "$function"
+        done
+    done
+}
+
+finish() {
+    local status=$?
+    set +e
+    if ((status == skip_status)); then
+        ((++skipped))
+        echo "skip  $group: $(<"$work/skip-reason")"
+    elif ((status != 0)); then
+        ((++failed))
+        echo "FAIL  $group: could not go on (exit status $status)"
+        show_daemon_logs
+    fi
+    stop_daemons
+    echo "$passed passed, $failed failed, $skipped skipped"
+    exit $((failed > 0))
+}
