@@ -66,9 +66,9 @@ inline constexpr auto later_calls = std::to_array<LaterCall>({
 });
 
 // The number that all CPUs share, or 0 for a name that is not in the table.
-constexpr std::uint32_t later_call_number(std::string_view name) {
+constexpr std::uint32_t later_call_number(std::string_view wanted) {
     for (const LaterCall& call : later_calls) {
-        if (call.name == name) return call.number;
+        if (call.name == wanted) return call.number;
     }
     return 0;
 }
