@@ -68,6 +68,9 @@ configure_debian() {
     echo 'docker:x:500:' >>"$1/etc/group"
     echo 'messagebus:x:501:' >>"$1/etc/group"
     echo 'messagebus:x:501:501::/nonexistent:/usr/sbin/nologin' >>"$1/etc/passwd"
+    mkdir -p "$1"/{etc/pam.d,etc/systemd/user/sockets.target.wants,var/lib/systemd/linger}
+    touch "$1/var/lib/systemd/linger/tester"
+    ln -s /usr/lib/systemd/user/dbus.socket "$1/etc/systemd/user/sockets.target.wants/"
     ln -s mawk "$1/usr/bin/awk"
     ln -s which.debianutils "$1/usr/bin/which"
     ln -s /proc/self/mounts "$1/etc/mtab"
@@ -75,8 +78,10 @@ configure_debian() {
     for name in ip{,6}tables{,-save,-restore}; do
         [[ ! -L $1/usr/sbin/iptables-nft ]] || ln -s xtables-nft-multi "$1/usr/sbin/$name"
     done
-    mkdir -p "$1/etc/pam.d"
-    for name in auth account session session-noninteractive; do
+    for name in auth account password session session-noninteractive; do
         echo "${name%-*} required pam_permit.so" >"$1/etc/pam.d/common-$name"
     done
+    # Under emulation, each unit costs most of a second.
+    rm -f "$1"/lib/systemd/system/{{sysinit,sockets,local-fs}.target.wants/*,modprobe@.service} \
+        "$1"/lib/systemd/system-generators/* "$1"/lib/systemd/user{,-environment}-generators/*
 }
