@@ -76,7 +76,12 @@ public:
     void remove(bool with_parents) const;
 
 private:
+    // False once another container has been given this path.
+    bool is_ours() const;
+    Fd make_anchor();
+
     Location location_;
+    bool is_marked_ = false;  // by this process
 };
 
 }  // namespace sampan::cgroup

@@ -40,6 +40,7 @@ struct Location {
     std::string owner;
     std::string pool;  // the directory of a pool that may serve, or empty
     bool accepts_any_path = false;
+    bool is_adopted = false;  // from a stopped container; of use only while creating, so not stored
 };
 
 // Refuses a path that leaves the hierarchy, and a cgroup that is frozen or has processes.

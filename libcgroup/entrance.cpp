@@ -1,0 +1,79 @@
+// How a process gets into a container's cgroups.
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "arch/linux/error.hpp"
+#include "arch/linux/text.hpp"
+#include "libcgroup/cgroup.hpp"
+#include "libcgroup/node.hpp"
+
+namespace sampan::cgroup {
+namespace {
+
+// Extends the path of each member that `sub_cgroup` names.
+void descend(Location& target, const Location& container, std::string_view sub_cgroup) {
+    const std::size_t colon = sub_cgroup.find(':');
+    const std::string below = clean_path(sub_cgroup.substr(colon + 1));
+    const auto extend = [&](std::size_t index) {
+        target.members[index].path = join_path(container.members[index].path, below);
+    };
+    if (container.members.empty()) fail("the container has no cgroup");
+    if (colon == std::string_view::npos || colon == 0) {
+        for (std::size_t index = 0; index < container.members.size(); ++index) extend(index);
+        return;
+    }
+    for (const std::string_view controller : split(sub_cgroup.substr(0, colon), ',')) {
+        const Member* member = find_v1(container, controller);
+        if (member == nullptr) fail("the container is in no v1 hierarchy named \"{}\"", controller);
+        extend(static_cast<std::size_t>(member - container.members.data()));
+    }
+}
+
+// An init such as systemd moves to a cgroup below its own and enables controllers there, after
+// which the container's cgroup can hold no process.
+Fd open_habitable(const Node& node, pid_t init) {
+    Fd found;
+    if (!node.read("cgroup.subtree_control").empty()) {
+        for_each_below(Dir::current().open_dir(node.path()),
+                       [&](const Dir&, const std::string&, const Dir& child) {
+                           const std::vector<pid_t> pids = own_processes(child);
+                           if (std::ranges::find(pids, init) != pids.end())
+                               found = child.open(".", O_PATH);
+                       });
+    }
+    return found ? std::move(found) : node.open("", O_PATH | O_DIRECTORY);
+}
+
+}  // namespace
+
+void enter(std::span<const Fd> task_files) {
+    for (const Fd& file : task_files) {
+        check(retry([&] { return ::write(file.get(), "0", 1); }), "enter a v1 cgroup");
+    }
+}
+
+void move_into(const Fd& v2_directory, pid_t pid) {
+    Dir(v2_directory.duplicate(), "the v2 cgroup").write("cgroup.procs", std::to_string(pid));
+}
+
+Entrance Cgroup::entrance(pid_t init, std::span<const std::string> sub_cgroups) const {
+    Location target = location_;
+    for (const std::string& sub_cgroup : sub_cgroups) {
+        in_context(fmt::format("sub-cgroup \"{}\"", sub_cgroup),
+                   [&] { descend(target, location_, sub_cgroup); });
+    }
+    Entrance entrance;
+    for (const Member& member : target.members) {
+        if (!member.is_v2) {
+            entrance.task_files.push_back(Node(member).open("tasks", O_WRONLY));
+        } else if (member.path == find_v2(location_)->path) {
+            entrance.v2_directory = open_habitable(Node(member), init);
+        } else {
+            entrance.v2_directory = Node(member).open("", O_PATH | O_DIRECTORY);
+        }
+    }
+    return entrance;
+}
+
+}  // namespace sampan::cgroup

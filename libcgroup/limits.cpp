@@ -1,0 +1,228 @@
+#include "libcgroup/limits.hpp"
+
+#include <array>
+
+#include "arch/linux/error.hpp"
+#include "arch/linux/text.hpp"
+#include "libcgroup/node.hpp"
+#include "libcgroup/v1/limits.hpp"
+#include "libcgroup/v2/controllers.hpp"
+#include "libcgroup/v2/limits.hpp"
+
+namespace sampan::cgroup {
+namespace {
+
+// A name with a blank in it would be read by the kernel as further settings.
+const std::string& one_word(std::string_view setting, const std::string& name) {
+    if (name.empty() || name.find_first_of(" \t\n") != std::string::npos) {
+        fail("{}: \"{}\" is not the name of a device", setting, name);
+    }
+    return name;
+}
+
+void plan_cpuset(const Resources& resources, Writes& writes) {
+    const Cpu& cpu = resources.cpu;
+    if (cpu.cpus && !cpu.cpus->empty()) writes.add("cpu.cpus", "cpuset.cpus", *cpu.cpus);
+    if (cpu.mems && !cpu.mems->empty()) writes.add("cpu.mems", "cpuset.mems", *cpu.mems);
+}
+
+void plan_pids(const Resources& resources, Writes& writes) {
+    if (const auto limit = resources.pids_limit) {
+        writes.add("pids.limit", "pids.max", amount_text(*limit)).is_optional = *limit < 0;
+    }
+}
+
+template <bool is_v2>
+void plan_hugetlb(const Resources& resources, Writes& writes) {
+    for (const HugePageLimit& pages : resources.huge_pages) {
+        for (const std::string_view kind : {"", "rsvd."}) {
+            const std::string file = fmt::format("hugetlb.{}.{}{}", pages.page_size, kind,
+                                                 is_v2 ? "max" : "limit_in_bytes");
+            // Reservations have been counted only since Linux 5.7.
+            writes.add("hugepageLimits", file, std::to_string(pages.limit)).is_optional =
+                !kind.empty();
+        }
+    }
+}
+
+void plan_rdma(const Resources& resources, Writes& writes) {
+    for (const RdmaLimit& limit : resources.rdma) {
+        std::string line = one_word("rdma", limit.device);
+        if (limit.hca_handles) line += fmt::format(" hca_handle={}", *limit.hca_handles);
+        if (limit.hca_objects) line += fmt::format(" hca_object={}", *limit.hca_objects);
+        writes.add("rdma", "rdma.max", line);
+    }
+}
+
+void plan_net_cls(const Resources& resources, Writes& writes) {
+    writes.add_nonzero("network.classID", "net_cls.classid", resources.network.class_id);
+}
+
+void plan_net_prio(const Resources& resources, Writes& writes) {
+    for (const auto& [name, priority] : resources.network.priorities) {
+        writes.add("network.priorities", "net_prio.ifpriomap",
+                   fmt::format("{} {}", one_word("network.priorities", name), priority));
+    }
+}
+
+constexpr std::array<Controller, 9> table{{
+    {"cpuset", "cpuset", plan_cpuset, plan_cpuset},
+    {"cpu", "cpu", v1::plan_cpu, v2::plan_cpu},
+    {"memory", "memory", v1::plan_memory, v2::plan_memory},
+    {"blkio", "io", v1::plan_io, v2::plan_io},
+    {"pids", "pids", plan_pids, plan_pids},
+    {"hugetlb", "hugetlb", plan_hugetlb<false>, plan_hugetlb<true>},
+    {"rdma", "rdma", plan_rdma, plan_rdma},
+    {"net_cls", "", plan_net_cls, nullptr},
+    {"net_prio", "", plan_net_prio, nullptr},
+}};
+
+std::string_view controller_of(const Write& write) {
+    return std::string_view(write.file).substr(0, write.file.find('.'));
+}
+
+bool try_either_file(const Node& node, const Write& write) {
+    if (write.other_file.empty()) return node.try_write(write.file, write.value);
+    try {
+        if (node.try_write(write.file, write.value)) return true;
+    } catch (const Error& error) {
+        // The file belongs to an I/O scheduler that the device does not use.
+        if (error.code() != EOPNOTSUPP || !node.has(write.other_file)) throw;
+    }
+    return node.try_write(write.other_file, write.other_value);
+}
+
+void perform(const Member& member, const Write& write) {
+    const Node node(member);
+    if (write.file.find('/') != std::string::npos || write.file.starts_with('.')) {
+        fail("\"{}\" is not the name of a control file", write.file);
+    }
+    if (try_either_file(node, write) || write.is_optional) return;
+    if (!node.exists()) fail_with(ENOENT, "open {}", node.path());
+    if (member.is_v2 && controller_of(write) != "cgroup") {
+        v2::require_controller(member, controller_of(write));
+        if (try_either_file(node, write)) return;
+    }
+    fail("this kernel does not support it: there is no {}", node.path_of(write.file));
+}
+
+void perform_all(const Member& member, const Writes& writes) {
+    std::vector<const Write*> waiting;
+    const auto in_setting = [&](const Write& write) {
+        in_context(write.setting, [&] { perform(member, write); });
+    };
+    for (const Write& write : writes.list) {
+        try {
+            in_setting(write);
+        } catch (const Error& error) {
+            if (!write.may_wait || error.code() != EINVAL) throw;
+            waiting.push_back(&write);
+        }
+    }
+    for (const Write* write : waiting) in_setting(*write);
+}
+
+void refuse_all(const Location& location, const Writes& writes, std::string_view controller) {
+    for (const Write& write : writes.list) {
+        if (write.is_optional) continue;
+        if (location.driver == Driver::disabled) fail("{}: cgroups are disabled", write.setting);
+        if (location.members.empty()) {
+            fail(
+                "{}: the {} controller is not delegated to this user: use cgroup v2 with "
+                "--systemd-cgroup, or a cgroupsPath that the user owns",
+                write.setting, controller);
+        }
+        fail(
+            "{0}: the {1} controller is not mounted, or not writable: as root, "
+            "mount -t cgroup -o {1} cgroup /sys/fs/cgroup/{1}",
+            write.setting, controller);
+    }
+}
+
+// v1 refuses such a limit by itself; v2 would accept it and kill.
+void refuse_limit_below_usage(const Node& node, const Memory& memory) {
+    if (!memory.check_before_update || memory.limit.value_or(0) <= 0) return;
+    if (const auto used = node.number("memory.current"); used > std::uint64_t(*memory.limit)) {
+        fail("memory.limit: {} is below the {} bytes in use", *memory.limit, used);
+    }
+}
+
+}  // namespace
+
+Write& Writes::add(std::string_view setting, std::string_view file, std::string value) {
+    list.push_back(
+        {.setting = std::string(setting), .file = std::string(file), .value = std::move(value)});
+    return list.back();
+}
+
+std::string amount_text(std::int64_t amount) { return amount < 0 ? "max" : std::to_string(amount); }
+
+std::span<const Controller> controllers() { return table; }
+
+void plan_unified(const Resources& resources, Writes& writes) {
+    for (const auto& [file, value] : resources.unified) {
+        const std::string setting = fmt::format("unified[\"{}\"]", file);
+        if (file.find('.') == std::string::npos) fail("{}: expected CONTROLLER.PARAMETER", setting);
+        // These are no limits: they would draw the host's processes in, or stop the container's.
+        if (has_word("cgroup.procs cgroup.threads cgroup.kill cgroup.freeze", ' ', file)) {
+            fail("{}: this file is the runtime's to write", setting);
+        }
+        // The kernel takes one line with each write, and does not notice a write of nothing.
+        const auto lines = split(value, '\n');
+        for (const std::string_view line : lines) writes.add(setting, file, std::string(line));
+        if (lines.empty()) writes.add(setting, file, "\n");
+    }
+}
+
+Resources with_present_values(const Location& location, Resources resources) {
+    const auto as_limit = [](std::string_view text) {
+        return parse_number<std::int64_t>(text).value_or(-1);
+    };
+    Memory& memory = resources.memory;
+    const Member* home = find_home(location, "memory");
+    if (home != nullptr && home->is_v2 && memory.swap > 0 && memory.limit.value_or(0) == 0) {
+        memory.limit = as_limit(Node(*home).try_read("memory.max").value_or(""));
+    }
+    Cpu& cpu = resources.cpu;
+    const bool has_quota = cpu.quota.value_or(0) != 0;
+    home = find_home(location, "cpu");
+    if (home == nullptr || has_quota == (cpu.period.value_or(0) != 0)) return resources;
+    const Node node(*home);
+    const std::string both =
+        home->is_v2 ? node.try_read("cpu.max").value_or("")
+                    : fmt::format("{} {}", node.try_read("cpu.cfs_quota_us").value_or(""),
+                                  node.try_read("cpu.cfs_period_us").value_or(""));
+    if (const auto halves = split(both, ' '); halves.size() == 2 && has_quota) {
+        cpu.period = parse_amount(halves[1]);
+    } else if (halves.size() == 2) {
+        cpu.quota = as_limit(halves[0]);
+    }
+    return resources;
+}
+
+void apply_limits(const Location& location, const Resources& resources) {
+    // Everything is planned first, so that a setting that is refused leaves the others unchanged.
+    std::vector<std::pair<const Member*, Writes>> plans;
+    for (const Controller& controller : table) {
+        const Member* home = find_home(location, controller.v1_name);
+        if (home != nullptr && home->is_v2 && controller.v2_name.empty()) home = nullptr;
+        Writes writes;
+        (home != nullptr && home->is_v2 ? controller.v2_plan : controller.v1_plan)(resources,
+                                                                                   writes);
+        if (home == nullptr) {
+            refuse_all(location, writes, controller.v1_name);
+        } else {
+            plans.emplace_back(home, std::move(writes));
+        }
+    }
+    if (!resources.unified.empty()) {
+        if (find_v2(location) == nullptr) fail("unified: the container has no v2 cgroup");
+        plan_unified(resources, plans.emplace_back(find_v2(location), Writes()).second);
+    }
+    if (const Member* home = find_home(location, "memory")) {
+        refuse_limit_below_usage(Node(*home), resources.memory);
+    }
+    for (const auto& [member, writes] : plans) perform_all(*member, writes);
+}
+
+}  // namespace sampan::cgroup

@@ -1,0 +1,74 @@
+#include "libcgroup/owner.hpp"
+
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "arch/linux/deadline.hpp"
+#include "arch/linux/error.hpp"
+#include "libcgroup/node.hpp"
+
+namespace sampan::cgroup {
+namespace {
+
+// The first is out of a container's reach. The second is for rootless use, from Linux 5.7.
+constexpr std::array attributes{"trusted.sampan.owner.1", "user.sampan.owner.1"};
+
+bool is_unavailable(int code) {
+    return code == EPERM || code == EACCES || code == EOPNOTSUPP || code == ENODATA;
+}
+
+Fd open_anchor(const Location& location) {
+    return Dir::current().try_open(Node(anchor_of(location)).path(), O_RDONLY | O_DIRECTORY);
+}
+
+}  // namespace
+
+std::string new_owner() { return fmt::format("{:x}-{:x}", ::getpid(), monotonic_nanoseconds()); }
+
+const Member& anchor_of(const Location& location) {
+    const Member* member = find_v2(location);
+    if (member == nullptr) member = find_v1(location, "freezer");
+    return member != nullptr ? *member : location.members.front();
+}
+
+void set_mark(const Fd& anchor, const Location& location) {
+    const bool made = std::ranges::all_of(location.members, &Member::new_levels);
+    const std::string value = (made ? "+" : "-") + location.owner;
+    for (const char* name : attributes) {
+        if (retry([&] { return ::fsetxattr(anchor.get(), name, value.data(), value.size(), 0); }) ==
+            0)
+            return;
+        if (!is_unavailable(errno)) fail_with(errno, "mark the cgroup");
+    }
+}
+
+void clear_mark(const Location& location) {
+    const Fd anchor = open_anchor(location);
+    for (const char* name : attributes) {
+        if (!anchor || ::fremovexattr(anchor.get(), name) == 0) return;
+        if (!is_unavailable(errno)) fail_with(errno, "remove the cgroup's mark");
+    }
+}
+
+std::optional<Mark> read_mark(const Location& location) {
+    const Fd anchor = open_anchor(location);
+    if (!anchor) return std::nullopt;
+    for (const char* name : attributes) {
+        std::array<char, 64> value;
+        const ssize_t size =
+            retry([&] { return ::fgetxattr(anchor.get(), name, value.data(), value.size()); });
+        if (size > 0) {
+            return Mark{.owner = {value.begin() + 1, value.begin() + size},
+                        .made_by_sampan = value[0] == '+'};
+        }
+        if (size < 0 && errno != ERANGE && !is_unavailable(errno)) {
+            fail_with(errno, "read the cgroup's mark");
+        }
+    }
+    return std::nullopt;
+}
+
+}  // namespace sampan::cgroup

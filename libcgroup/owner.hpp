@@ -1,0 +1,28 @@
+// A stopped container's path may be given to another before the first is deleted. So one cgroup of
+// each container, its anchor, carries the container's mark in an extended attribute.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "arch/linux/fd.hpp"
+#include "libcgroup/location.hpp"
+
+namespace sampan::cgroup {
+
+struct Mark {
+    std::string owner;
+    bool made_by_sampan = false;  // in every hierarchy
+};
+
+std::string new_owner();
+
+// The v2 cgroup if there is one, else the freezer's, else the first. There must be a member.
+const Member& anchor_of(const Location& location);
+
+// Does nothing where the kernel lets this user set no attribute.
+void set_mark(const Fd& anchor, const Location& location);
+void clear_mark(const Location& location);
+std::optional<Mark> read_mark(const Location& location);
+
+}  // namespace sampan::cgroup

@@ -1,0 +1,102 @@
+#include "libcgroup/v1/limits.hpp"
+
+#include "arch/linux/error.hpp"
+
+namespace sampan::cgroup::v1 {
+namespace {
+
+constexpr bool may_wait = true;
+
+void add_throttles(Writes& writes, std::string_view setting, std::string_view file,
+                   const std::vector<BlockIo::Throttle>& throttles) {
+    for (const auto& [major, minor, rate] : throttles) {
+        writes.add(setting, file, fmt::format("{}:{} {}", major, minor, rate));
+    }
+}
+
+// The CFQ scheduler went in Linux 5.0, and BFQ has the same files under its own name.
+void add_weight(Writes& writes, std::string_view setting, std::string_view name,
+                std::string value) {
+    Write& write = writes.add(setting, fmt::format("blkio.{}", name), value);
+    write.other_file = fmt::format("blkio.bfq.{}", name);
+    write.other_value = std::move(value);
+}
+
+}  // namespace
+
+void plan_cpu(const Resources& resources, Writes& writes) {
+    const Cpu& cpu = resources.cpu;
+    // The kernel would clamp the value without a word.
+    if (cpu.shares == 1 || cpu.shares > 262144) {
+        fail("cpu.shares: {} is outside the range 2 to 262144", *cpu.shares);
+    }
+    writes.add_nonzero("cpu.shares", "cpu.shares", cpu.shares, may_wait);
+    writes.add_nonzero("cpu.period", "cpu.cfs_period_us", cpu.period, may_wait);
+    writes.add_nonzero("cpu.quota", "cpu.cfs_quota_us", cpu.quota, may_wait);
+    if (cpu.burst) {
+        writes.add("cpu.burst", "cpu.cfs_burst_us", std::to_string(*cpu.burst)).is_optional =
+            *cpu.burst == 0;
+    }
+    writes.add_nonzero("cpu.realtimePeriod", "cpu.rt_period_us", cpu.realtime_period, may_wait);
+    writes.add_nonzero("cpu.realtimeRuntime", "cpu.rt_runtime_us", cpu.realtime_runtime);
+    if (cpu.idle)
+        writes.add("cpu.idle", "cpu.idle", std::to_string(*cpu.idle)).is_optional = *cpu.idle == 0;
+}
+
+void plan_memory(const Resources& resources, Writes& writes) {
+    const Memory& memory = resources.memory;
+    writes.add_nonzero("memory.limit", "memory.limit_in_bytes", memory.limit, may_wait);
+    // Memory cannot be unlimited while memory and swap together are not.
+    const bool lifts_swap =
+        memory.swap == -1 || (memory.limit == -1 && memory.swap.value_or(0) == 0);
+    if (lifts_swap) {
+        writes.add("memory.swap", "memory.memsw.limit_in_bytes", "-1").is_optional = true;
+    } else if (memory.swap > 0 && memory.limit > *memory.swap) {
+        fail("memory.swap: {} is below memory.limit, which it includes", *memory.swap);
+    } else {
+        writes.add_nonzero("memory.swap", "memory.memsw.limit_in_bytes", memory.swap);
+    }
+    writes.add_nonzero("memory.reservation", "memory.soft_limit_in_bytes", memory.reservation);
+    if (memory.kernel > 0) {
+        writes.add_nonzero("memory.kernel", "memory.kmem.limit_in_bytes", memory.kernel);
+    }
+    writes.add_nonzero("memory.kernelTCP", "memory.kmem.tcp.limit_in_bytes", memory.kernel_tcp);
+    // Docker has sent -1, as an unsigned number, for "not set".
+    if (memory.swappiness && *memory.swappiness != UINT64_MAX) {
+        writes.add("memory.swappiness", "memory.swappiness", std::to_string(*memory.swappiness));
+    }
+    if (const auto disable = memory.disable_oom_killer) {
+        writes.add("memory.disableOOMKiller", "memory.oom_control", *disable ? "1" : "0")
+            .is_optional = !*disable;
+    }
+    if (const auto use = memory.use_hierarchy) {
+        writes.add("memory.useHierarchy", "memory.use_hierarchy", *use ? "1" : "0").is_optional =
+            *use;
+    }
+}
+
+void plan_io(const Resources& resources, Writes& writes) {
+    const BlockIo& io = resources.block_io;
+    if (io.weight > 0) add_weight(writes, "blockIO.weight", "weight", std::to_string(*io.weight));
+    writes.add_nonzero("blockIO.leafWeight", "blkio.leaf_weight", io.leaf_weight);
+    for (const auto& [major, minor, weight, leaf_weight] : io.device_weights) {
+        if (weight > 0) {
+            add_weight(writes, "blockIO.weightDevice", "weight_device",
+                       fmt::format("{}:{} {}", major, minor, *weight));
+        }
+        if (leaf_weight > 0) {
+            writes.add("blockIO.weightDevice", "blkio.leaf_weight_device",
+                       fmt::format("{}:{} {}", major, minor, *leaf_weight));
+        }
+    }
+    add_throttles(writes, "blockIO.throttleReadBpsDevice", "blkio.throttle.read_bps_device",
+                  io.read_bps);
+    add_throttles(writes, "blockIO.throttleWriteBpsDevice", "blkio.throttle.write_bps_device",
+                  io.write_bps);
+    add_throttles(writes, "blockIO.throttleReadIOPSDevice", "blkio.throttle.read_iops_device",
+                  io.read_iops);
+    add_throttles(writes, "blockIO.throttleWriteIOPSDevice", "blkio.throttle.write_iops_device",
+                  io.write_iops);
+}
+
+}  // namespace sampan::cgroup::v1
