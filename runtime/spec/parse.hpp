@@ -27,7 +27,12 @@ std::string capability_name(unsigned number);
 // last.
 int parse_signal(std::string_view text);
 
-// Bytes, with an optional K, M, G or T (powers of 1024); -1 for no limit.
+// Bytes, such as "64M", "1.5g" or "2 GiB" (powers of 1024); -1 for no limit.
 std::optional<std::int64_t> parse_size(std::string_view text);
+// A decimal such as "1.5" times `scale`, rounded down.
+std::optional<std::int64_t> parse_scaled(std::string_view text, std::int64_t scale);
+
+// Of the variables with one name only the last stays, since getenv would find the first.
+std::vector<std::string> without_overridden(const std::vector<std::string>& variables);
 
 }  // namespace sampan::spec

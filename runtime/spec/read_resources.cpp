@@ -1,0 +1,183 @@
+#include "arch/arch.hpp"
+#include "runtime/spec/sections.hpp"
+
+namespace sampan::spec {
+namespace {
+
+using cgroup::DeviceRule;
+
+// Engines send 0 for what the user did not set.
+template <typename Number>
+std::optional<Number> unless_zero(std::optional<Number> number) {
+    return number == Number{0} ? std::nullopt : number;
+}
+
+template <typename Number>
+std::optional<Number> non_zero(Value field) {
+    return unless_zero(field.maybe<Number>());
+}
+
+// -1 means no limit.
+std::optional<std::int64_t> limit(Value field) {
+    if (!field) return std::nullopt;
+    return field.in_range<std::int64_t>(-1, INT64_MAX);
+}
+
+cgroup::Memory read_memory(Value memory) {
+    cgroup::Memory result;
+    result.limit = unless_zero(limit(memory["limit"]));
+    result.reservation = unless_zero(limit(memory["reservation"]));
+    result.swap = unless_zero(limit(memory["swap"]));
+    result.kernel = unless_zero(limit(memory["kernel"]));
+    result.kernel_tcp = unless_zero(limit(memory["kernelTCP"]));
+    // Older engines write "unset" as an unsigned -1.
+    if (const Value swappiness = memory["swappiness"];
+        swappiness.or_else(UINT64_MAX) != UINT64_MAX) {
+        result.swappiness = swappiness.in_range<std::uint64_t>(0, 100);
+    }
+    result.disable_oom_killer = memory["disableOOMKiller"].maybe<bool>();
+    result.use_hierarchy = memory["useHierarchy"].maybe<bool>();
+    result.check_before_update = memory["checkBeforeUpdate"].or_else(false);
+    if (result.swap > 0 && result.limit > result.swap) {
+        memory["swap"].reject("counts memory and swap together, so it cannot be below the limit");
+    }
+    return result;
+}
+
+std::optional<std::string> read_cpuset(Value field) {
+    if (index_list(field).empty()) return std::nullopt;
+    return field.as<std::string>();
+}
+
+cgroup::Cpu read_cpu(Value cpu) {
+    cgroup::Cpu result;
+    result.shares = non_zero<std::uint64_t>(cpu["shares"]);
+    result.quota = unless_zero(limit(cpu["quota"]));
+    result.burst = cpu["burst"].maybe<std::uint64_t>();
+    result.period = non_zero<std::uint64_t>(cpu["period"]);
+    result.realtime_runtime = unless_zero(limit(cpu["realtimeRuntime"]));
+    result.realtime_period = non_zero<std::uint64_t>(cpu["realtimePeriod"]);
+    if (const Value idle = cpu["idle"]) result.idle = idle.in_range<std::int64_t>(0, 1);
+    result.cpus = read_cpuset(cpu["cpus"]);
+    result.mems = read_cpuset(cpu["mems"]);
+    if (result.quota > 0 && result.burst > static_cast<std::uint64_t>(*result.quota)) {
+        cpu["burst"].reject("cannot be above the quota");
+    }
+    return result;
+}
+
+cgroup::BlockIo::Weight read_device_weight(Value device) {
+    const arch::DeviceNumber number = device_number(device);
+    const auto weight = device["weight"].maybe<std::uint16_t>();
+    const auto leaf_weight = device["leafWeight"].maybe<std::uint16_t>();
+    if (!weight && !leaf_weight) device.reject("needs weight or leafWeight");
+    return {number.major, number.minor, weight, leaf_weight};
+}
+
+cgroup::BlockIo::Throttle read_throttle(Value device) {
+    const arch::DeviceNumber number = device_number(device);
+    return {number.major, number.minor, device["rate"].as<std::uint64_t>()};
+}
+
+cgroup::BlockIo read_block_io(Value io) {
+    return {.weight = non_zero<std::uint16_t>(io["weight"]),
+            .leaf_weight = non_zero<std::uint16_t>(io["leafWeight"]),
+            .device_weights = io["weightDevice"].map(read_device_weight),
+            .read_bps = io["throttleReadBpsDevice"].map(read_throttle),
+            .write_bps = io["throttleWriteBpsDevice"].map(read_throttle),
+            .read_iops = io["throttleReadIOPSDevice"].map(read_throttle),
+            .write_iops = io["throttleWriteIOPSDevice"].map(read_throttle)};
+}
+
+cgroup::HugePageLimit read_huge_pages(Value entry) {
+    const auto size = entry["pageSize"].as<std::string_view>();
+    const bool has_unit = size.ends_with("KB") || size.ends_with("MB") || size.ends_with("GB");
+    if (!has_unit || size.starts_with('0') ||
+        !parse_number<std::uint32_t>(size.substr(0, size.size() - 2))) {
+        entry["pageSize"].reject("expected a size such as \"64KB\", \"2MB\" or \"1GB\", got {}",
+                                 json::excerpt(size));
+    }
+    return {.page_size = std::string(size), .limit = entry["limit"].as<std::uint64_t>()};
+}
+
+cgroup::Network read_network(Value network) {
+    return {.class_id = non_zero<std::uint32_t>(network["classID"]),
+            .priorities = network["priorities"].map([](Value entry) {
+                const Value name = entry["name"];
+                return std::pair{interface_name(name, name.as<std::string_view>()),
+                                 entry["priority"].as<std::uint32_t>()};
+            })};
+}
+
+cgroup::RdmaLimit read_rdma(Value device) {
+    // The name shares a line with the limits.
+    if (!is_file_name(device.key()) || device.key().find_first_of(" \t") != std::string::npos) {
+        device.reject("is not the name of a device");
+    }
+    const auto handles = device["hcaHandles"].maybe<std::uint32_t>();
+    const auto objects = device["hcaObjects"].maybe<std::uint32_t>();
+    if (!handles && !objects) device.reject("needs hcaHandles or hcaObjects");
+    return {std::string(device.key()), handles, objects};
+}
+
+StringPairs read_unified(Value files) {
+    for (const Value file : files.members()) {
+        const std::size_t dot = file.key().find('.');
+        if (!is_file_name(file.key()) || dot == 0 || dot == std::string_view::npos) {
+            file.reject("expected the name of one control file, such as \"memory.high\"");
+        }
+    }
+    return files.string_pairs();
+}
+
+// Absent and -1 both mean any.
+std::optional<std::uint32_t> read_rule_number(Value field, std::uint32_t most) {
+    const std::int64_t number = field ? field.in_range<std::int64_t>(-1, most) : -1;
+    if (number < 0) return std::nullopt;
+    return static_cast<std::uint32_t>(number);
+}
+
+unsigned read_access(Value field) {
+    const auto letters = field.or_else<std::string_view>("rwm");
+    if (letters.empty() || letters.find_first_not_of("rwm") != std::string_view::npos) {
+        field.reject("expected some of the letters r, w and m, got {}", json::excerpt(letters));
+    }
+    const auto bit = [&](char letter, unsigned access) {
+        return letters.find(letter) == std::string_view::npos ? 0 : access;
+    };
+    return bit('r', DeviceRule::read) | bit('w', DeviceRule::write) | bit('m', DeviceRule::mknod);
+}
+
+DeviceRule read_device_rule(Value rule) {
+    static constexpr auto types = std::to_array<Named<DeviceRule::Type>>({
+        {"a", DeviceRule::Type::all},
+        {"b", DeviceRule::Type::block},
+        {"c", DeviceRule::Type::character},
+    });
+    const Value type = rule["type"];
+    return {
+        .allow = rule["allow"].as<bool>(),
+        .type = optional_text(type).empty() ? DeviceRule::Type::all : one_of(type, types).meaning,
+        .major = read_rule_number(rule["major"], arch::max_device.major),
+        .minor = read_rule_number(rule["minor"], arch::max_device.minor),
+        .access = read_access(rule["access"])};
+}
+
+}  // namespace
+
+Resources read_resources(Value resources) {
+    Resources result;
+    cgroup::Resources& limits = result.limits;
+    limits.memory = read_memory(resources["memory"]);
+    limits.cpu = read_cpu(resources["cpu"]);
+    limits.pids_limit = limit(resources["pids"]["limit"]);
+    limits.block_io = read_block_io(resources["blockIO"]);
+    limits.huge_pages = resources["hugepageLimits"].map(read_huge_pages);
+    limits.network = read_network(resources["network"]);
+    for (const Value device : resources["rdma"].members()) limits.rdma.push_back(read_rdma(device));
+    limits.unified = read_unified(resources["unified"]);
+    result.device_rules = resources["devices"].map(read_device_rule);
+    return result;
+}
+
+}  // namespace sampan::spec

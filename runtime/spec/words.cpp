@@ -1,0 +1,118 @@
+// What users type on the command line: capabilities, signals, sizes and variables.
+#include <algorithm>
+#include <set>
+
+#include "arch/arch.hpp"
+#include "arch/linux/error.hpp"
+#include "arch/linux/text.hpp"
+#include "runtime/spec/json.hpp"
+#include "runtime/spec/names.hpp"
+#include "runtime/spec/parse.hpp"
+
+namespace sampan::spec {
+namespace {
+
+// Takes `prefix`, in any case, off the start of `text`. False if it is not there.
+bool take_prefix(std::string_view& text, std::string_view prefix) {
+    if (!equal_ignoring_case(text.substr(0, prefix.size()), prefix)) return false;
+    text.remove_prefix(prefix.size());
+    return true;
+}
+
+template <typename Table>
+std::optional<int> find_signal(const Table& signals, std::string_view name) {
+    for (const arch::Signal& signal : signals) {
+        if (equal_ignoring_case(signal.name, name)) return signal.number;
+    }
+    return std::nullopt;
+}
+
+// The n of RTMIN+n or RTMAX-n.
+int realtime_offset(std::string_view rest, std::string_view sign, std::string_view text) {
+    constexpr unsigned most = arch::signal_max - arch::signal_rtmin;
+    if (rest.empty()) return 0;
+    const auto offset = take_prefix(rest, sign) ? parse_number<unsigned>(rest) : std::nullopt;
+    if (offset && *offset <= most) return static_cast<int>(*offset);
+    fail(
+        "unknown signal {}: on {} the real-time signals are RTMIN to RTMIN+{}, or RTMAX-{} to "
+        "RTMAX",
+        json::excerpt(text), arch::name, most, most);
+}
+
+}  // namespace
+
+std::optional<unsigned> capability_number(std::string_view name) {
+    constexpr std::string_view prefix = "CAP_";
+    take_prefix(name, prefix);
+    for (unsigned number = 0; number < capability_names.size(); ++number) {
+        if (equal_ignoring_case(capability_names[number].substr(prefix.size()), name))
+            return number;
+    }
+    return std::nullopt;
+}
+
+std::string capability_name(unsigned number) {
+    if (number < capability_names.size()) return std::string(capability_names[number]);
+    return fmt::format("capability {}", number);
+}
+
+int parse_signal(std::string_view text) {
+    if (const auto number = parse_number<std::int64_t>(text)) {
+        if (*number >= 0 && *number <= arch::signal_max) return static_cast<int>(*number);
+        const bool is_unreportable = *number == 128 && arch::signal_max == 127;
+        fail("signal {} is out of range: on {} signals go up to {}{}", *number, arch::name,
+             arch::signal_max, is_unreportable ? ", the last that a wait status can report" : "");
+    }
+    std::string_view name = text;
+    take_prefix(name, "SIG");
+    if (const auto number = find_signal(arch::signals, name)) return *number;
+    if (take_prefix(name, "RTMIN")) return arch::signal_rtmin + realtime_offset(name, "+", text);
+    if (take_prefix(name, "RTMAX")) return arch::signal_max - realtime_offset(name, "-", text);
+    if (find_signal(arch::generic::signals, name) || equal_ignoring_case(name, "EMT")) {
+        fail("signal {} does not exist on {}, though other CPUs have it", text, arch::name);
+    }
+    fail("unknown signal {}", json::excerpt(text));
+}
+
+std::optional<std::int64_t> parse_size(std::string_view text) {
+    if (text == "-1") return -1;
+    const std::string_view number = text.substr(0, text.find_first_not_of("0123456789."));
+    std::string_view unit = text.substr(number.size());
+    take_prefix(unit, " ");
+    std::int64_t scale = 1;
+    for (int power = 1; const char* letter : {"K", "M", "G", "T", "P"}) {
+        if (scale == 1 && take_prefix(unit, letter)) scale <<= 10 * power;
+        ++power;
+    }
+    if (scale == 1 || !take_prefix(unit, "iB")) take_prefix(unit, "B");
+    return unit.empty() ? parse_scaled(number, scale) : std::nullopt;
+}
+
+std::optional<std::int64_t> parse_scaled(std::string_view text, std::int64_t scale) {
+    const std::string_view digits = text.substr(0, text.find('.'));
+    const auto whole = parse_number<std::uint64_t>(digits);
+    std::int64_t result = 0;
+    if (!whole || __builtin_mul_overflow(*whole, scale, &result)) return std::nullopt;
+    if (digits.size() == text.size()) return result;
+    const std::string_view decimals = text.substr(digits.size() + 1);
+    if (!parse_number<std::uint64_t>(decimals)) return std::nullopt;
+    std::int64_t fraction = 0;
+    for (auto digit = decimals.rbegin(); digit != decimals.rend(); ++digit) {
+        fraction = (fraction + (*digit - '0') * scale) / 10;
+    }
+    if (__builtin_add_overflow(result, fraction, &result)) return std::nullopt;
+    return result;
+}
+
+std::vector<std::string> without_overridden(const std::vector<std::string>& variables) {
+    std::set<std::string_view> seen;
+    std::vector<std::string> kept;
+    for (auto variable = variables.rbegin(); variable != variables.rend(); ++variable) {
+        const auto name = std::string_view(*variable).substr(0, variable->find('='));
+        if (seen.insert(name).second) kept.push_back(*variable);
+    }
+    std::ranges::reverse(kept);
+    return kept;
+}
+
+}  // namespace sampan::spec
