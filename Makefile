@@ -87,6 +87,25 @@ $(addprefix $(BUILD)/tests/,unit integration engines probe bench) $(TOOLS):
 	@mkdir -p $(@D)
 	$(CXX) -o $@ $^ -static -Wl,--gc-sections $(LDFLAGS) $(LIBRARIES)
 
+# A program for each ABI that the target's kernel serves beside the native one.
+abis.mips64el-linux-gnuabi64 := n32 o32
+abis.x86_64-linux-gnu := i386 x32
+abis.aarch64-linux-gnu := arm
+MACHINE := $(or $(TRIPLET),$(shell $(CXX) -dumpmachine))
+ABI_PROGRAMS := $(addprefix $(BUILD)/tests/abi/,$(abis.$(MACHINE)))
+# $(call assemble,TRIPLET,SOURCE,FLAGS,LINKER_EMULATION)
+assemble = $(1)-as $(3) -o $@.o tests/abi/$(2).s && $(1)-ld -m $(4) -o $@ $@.o && rm $@.o
+assemble.n32 = $(call assemble,$(MACHINE),mips,-n32 --defsym READ=6000 --defsym EXIT=6058,elf32ltsmipn32)
+assemble.o32 = $(call assemble,$(MACHINE),mips,-32 -mips2 --defsym READ=4003 --defsym EXIT=4001,elf32ltsmip)
+assemble.i386 = $(call assemble,$(MACHINE),i386,--32,elf_i386)
+assemble.x32 = $(call assemble,$(MACHINE),x32,--64,elf_x86_64)
+assemble.arm = $(call assemble,arm-linux-gnueabihf,arm,,armelf_linux_eabi)
+
+$(BUILD)/tests/integration: | $(ABI_PROGRAMS)
+$(ABI_PROGRAMS): $(wildcard tests/abi/*.s)
+	@mkdir -p $(@D)
+	$(assemble.$(@F))
+
 clean:
 	rm -rf $(OUT)
 
