@@ -10,6 +10,7 @@
 #include "runtime/security/seccomp_cache.hpp"
 #include "runtime/security/seccomp_compiler.hpp"
 #include "runtime/security/seccomp_features.hpp"
+#include "runtime/spec/names.hpp"
 
 namespace sampan::security {
 namespace {
@@ -43,25 +44,26 @@ void check_hand_over(const Seccomp& profile) {
     }
 }
 
-unsigned listener_flags(const Seccomp& profile) {
-    check_hand_over(profile);
-    if (!kernel_takes(flag_new_listener)) fail("linux.seccomp: SCMP_ACT_NOTIFY needs Linux 5.0");
-    if (!profile.flags.wait_killable_receive) return flag_new_listener;
-    if (!kernel_takes(flag_new_listener | flag_wait_killable)) {
-        fail("linux.seccomp.flags: SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV needs Linux 5.19");
-    }
-    return flag_new_listener | flag_wait_killable;
-}
-
-unsigned flags_of(const Seccomp& profile) {
-    const Seccomp::Flags& asked = profile.flags;
-    unsigned flags = 0;
+unsigned kernel_flags(const Seccomp::Flags& asked, bool has_listener) {
+    unsigned flags = has_listener ? flag_new_listener : 0;
     if (asked.log) flags |= SECCOMP_FILTER_FLAG_LOG;
     // With no list, runc and crun both leave the speculation mitigations as they were.
     if (asked.spec_allow || !asked.are_given) flags |= SECCOMP_FILTER_FLAG_SPEC_ALLOW;
     // The kernel refuses TSYNC beside a listener. The one thread there is gets the filter anyway.
-    if (notifies(profile)) return flags | listener_flags(profile);
-    if (asked.thread_sync) flags |= SECCOMP_FILTER_FLAG_TSYNC;
+    if (asked.thread_sync && !has_listener) flags |= SECCOMP_FILTER_FLAG_TSYNC;
+    if (asked.wait_killable_receive && has_listener) flags |= flag_wait_killable;
+    return flags;
+}
+
+unsigned flags_of(const Seccomp& profile) {
+    const bool has_listener = notifies(profile);
+    const unsigned flags = kernel_flags(profile.flags, has_listener);
+    if (!has_listener) return flags;
+    check_hand_over(profile);
+    if (!kernel_takes(flag_new_listener)) fail("linux.seccomp: SCMP_ACT_NOTIFY needs Linux 5.0");
+    if (!kernel_takes(flags)) {
+        fail("linux.seccomp.flags: SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV needs Linux 5.19");
+    }
     return flags;
 }
 
@@ -104,13 +106,12 @@ Fd load_seccomp(const SeccompFilter& filter) {
 }
 
 std::vector<std::string_view> supported_seccomp_flags() {
-    // In the order of seccomp_flag_names.
-    constexpr std::array<unsigned, seccomp_flag_names.size()> flags{
-        SECCOMP_FILTER_FLAG_TSYNC, SECCOMP_FILTER_FLAG_LOG, SECCOMP_FILTER_FLAG_SPEC_ALLOW,
-        flag_new_listener | flag_wait_killable};
     std::vector<std::string_view> supported;
-    for (std::size_t index = 0; index < flags.size(); ++index) {
-        if (kernel_takes(flags[index])) supported.push_back(seccomp_flag_names[index]);
+    for (const auto& [name, flag] : spec::seccomp_flags) {
+        Seccomp::Flags alone{.are_given = true};
+        alone.*flag = true;
+        if (kernel_takes(kernel_flags(alone, alone.wait_killable_receive)))
+            supported.push_back(name);
     }
     return supported;
 }

@@ -11,7 +11,6 @@
 
 #include "arch/arch.hpp"
 #include "arch/linux/error.hpp"
-#include "runtime/security/seccomp_compiler.hpp"
 #include "runtime/security/seccomp_features.hpp"
 
 namespace sampan::security {

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "arch/linux/dir.hpp"
-#include "runtime/security/seccomp_library.hpp"
+#include "runtime/security/seccomp_compiler.hpp"
 
 namespace sampan::security {
 

@@ -1,88 +1,161 @@
-// A filter is a binary search over runs of call numbers that share a verdict, in front of what
-// libseccomp compiles for the calls whose arguments matter. The search is where calls newer than
-// the library and the ENOSYS answer come in. It also makes the program a fraction of the library's
-// own, which tests each number by itself, and the kernel's time to load it goes with its length.
+// A filter is, for each ABI, a binary search over runs of call numbers that share a verdict. A call
+// whose arguments matter leads to its rules, which are tried in order.
+//
+// libseccomp gives only the numbers. Its own code generator (2.5.4) merges rules that compare the
+// same argument wrongly, so that calls pass which no rule allows, and on some profiles never ends.
 #include "runtime/security/seccomp_compiler.hpp"
 
+#include <linux/audit.h>
 #include <linux/seccomp.h>
+#include <seccomp.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 
 #include "arch/linux/error.hpp"
-#include "runtime/security/seccomp_features.hpp"
+#include "runtime/security/seccomp_assembler.hpp"
+#include "runtime/security/seccomp_numbers.hpp"
 
 namespace sampan::security {
 namespace {
 
 using arch::SeccompAbi;
 using spec::Seccomp;
+using Condition = Seccomp::Condition;
 using Kind = Seccomp::Action::Kind;
+using Label = BpfAssembler::Label;
+using Operator = Condition::Operator;
 
 // An ABI's numbers lie within this distance of its base.
 constexpr std::uint32_t numbers_per_abi = 1000;
-// From here on a number tells nothing of a call's age: x32 and ARM keep old ones of their own
-// there.
+// From here on a number tells nothing of a call's age: x32 and ARM keep old calls there.
 constexpr std::uint32_t first_special_number = 512;
 
-// Writes a program from its end to its start, so that the target of a jump is always known.
-class Assembler {
-public:
-    // An instruction, by its distance from the end.
-    using Label = std::size_t;
-
-    Label verdict(std::uint32_t value) {
-        const auto [known, is_new] = verdicts_.try_emplace(value);
-        if (is_new) known->second = emit(BPF_STMT(BPF_RET | BPF_K, value));
-        return known->second;
-    }
-
-    Label include(const BpfProgram& program) {
-        reversed_.insert(reversed_.end(), program.rbegin(), program.rend());
-        return reversed_.size();
-    }
-
-    Label load(std::uint32_t offset, Label next) {
-        if (next != reversed_.size()) jump(next);
-        return emit(BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offset));
-    }
-
-    Label branch(std::uint16_t test, std::uint32_t value, Label yes, Label no) {
-        yes = within_reach(yes);
-        no = within_reach(no);
-        return emit({.code = static_cast<std::uint16_t>(BPF_JMP | test | BPF_K),
-                     .jt = static_cast<std::uint8_t>(distance_to(yes)),
-                     .jf = static_cast<std::uint8_t>(distance_to(no)),
-                     .k = value});
-    }
-
-    BpfProgram program() const { return {reversed_.rbegin(), reversed_.rend()}; }
-
-private:
-    Label emit(sock_filter step) {
-        reversed_.push_back(step);
-        return reversed_.size();
-    }
-
-    std::uint32_t distance_to(Label target) const {
-        return static_cast<std::uint32_t>(reversed_.size() - target);
-    }
-
-    Label jump(Label target) { return emit(BPF_STMT(BPF_JMP | BPF_JA, distance_to(target))); }
-
-    // A branch skips 255 instructions at most, of which one may be a relay for its other side.
-    Label within_reach(Label target) {
-        Label& nearest = relays_.try_emplace(target, target).first->second;
-        if (distance_to(nearest) >= UINT8_MAX) nearest = jump(target);
-        return nearest;
-    }
-
-    BpfProgram reversed_;
-    std::map<std::uint32_t, Label> verdicts_;
-    std::map<Label, Label> relays_;
+// An action, and the conditions that must all hold for it.
+struct Clause {
+    std::vector<Condition> conditions;
+    Seccomp::Action action;
 };
 
-using Label = Assembler::Label;
+// As under runc, a rule that tests an argument twice is a list of alternatives.
+std::vector<Clause> clauses_of(const Seccomp::Rule& rule) {
+    std::size_t arguments = 0;
+    for (const Condition& condition : rule.conditions) {
+        if (condition.index > 5) fail("a system call has no argument {}", condition.index);
+        arguments |= std::size_t{1} << condition.index;
+    }
+    if (std::popcount(arguments) == std::ssize(rule.conditions)) {
+        return {{rule.conditions, rule.action}};
+    }
+    std::vector<Clause> clauses;
+    for (const Condition& condition : rule.conditions)
+        clauses.push_back({{condition}, rule.action});
+    return clauses;
+}
+
+// The first argument of socketcall and ipc picks the call. ipc ignores all but its low 16 bits.
+Clause through_multiplexer(Clause clause, std::uint32_t selector) {
+    std::erase_if(clause.conditions, [](const Condition& old) { return old.index == 0; });
+    clause.conditions.push_back(
+        {.op = Operator::masked_eq, .value = 0xffff, .value_two = selector});
+    return clause;
+}
+
+// The clauses for each number that the profile names, in the order in which they are tried.
+using Calls = std::map<std::uint32_t, std::vector<Clause>>;
+
+Calls calls_named_by(const Seccomp& profile, const SeccompAbi& abi) {
+    CallTable table(abi);
+    Calls calls;
+    const auto add = [&](std::uint32_t number, Clause clause) {
+        std::vector<Clause>& clauses = calls[number];
+        // As under runc, the first rule with no condition overrides all others, and one that only
+        // repeats the default action overrides none.
+        if (clause.action == profile.default_action) return;
+        if (!clauses.empty() && clauses.front().conditions.empty()) return;
+        if (clause.conditions.empty()) clauses.clear();
+        clauses.push_back(std::move(clause));
+    };
+    for (const Seccomp::Rule& rule : profile.rules) {
+        const std::vector<Clause> clauses = clauses_of(rule);
+        for (const std::string& name : rule.names) {
+            const auto [direct, multiplexer, selector] = table.numbers_of(name);
+            for (const Clause& clause : clauses) {
+                if (direct) add(*direct, clause);
+                if (multiplexer) add(*multiplexer, through_multiplexer(clause, selector));
+            }
+        }
+    }
+    return calls;
+}
+
+// Writes comparisons of 64-bit arguments for a machine that loads 32 bits at a time. On an ABI with
+// 32-bit longs, x32 and n32 among them, only the low halves count.
+class Comparisons {
+public:
+    Comparisons(BpfAssembler& code, const SeccompAbi& abi)
+        : code_(code),
+          is_wide_((abi.audit_arch & __AUDIT_ARCH_64BIT) != 0 && !abi.name.ends_with("32")),
+          is_little_endian_((abi.audit_arch & __AUDIT_ARCH_LE) != 0) {}
+
+    Label emit(const Condition& condition, Label yes, Label no) const {
+        const auto [index, op, value, value_two] = condition;
+        switch (op) {
+            case Operator::eq: return equal(index, UINT64_MAX, value, yes, no);
+            case Operator::ne: return equal(index, UINT64_MAX, value, no, yes);
+            case Operator::masked_eq: return equal(index, value, value_two & value, yes, no);
+            case Operator::gt: return above(index, BPF_JGT, value, yes, no);
+            case Operator::le: return above(index, BPF_JGT, value, no, yes);
+            case Operator::ge: return above(index, BPF_JGE, value, yes, no);
+            case Operator::lt: return above(index, BPF_JGE, value, no, yes);
+        }
+        fail("unknown operator");
+    }
+
+private:
+    enum Half { low = 0, high = 32 };
+
+    static std::uint32_t half_of(std::uint64_t value, Half half) {
+        return static_cast<std::uint32_t>(value >> half);
+    }
+
+    std::uint32_t offset_of(unsigned index, Half half) const {
+        const bool is_first = (half == low) == is_little_endian_;
+        return std::uint32_t{offsetof(seccomp_data, args)} + 8 * index + (is_first ? 0 : 4);
+    }
+
+    Label equal_half(unsigned index, Half half, std::uint64_t mask, std::uint64_t value, Label yes,
+                     Label no) const {
+        const std::uint32_t offset = offset_of(index, half);
+        const std::uint32_t bits = half_of(mask, half);
+        if (bits == 0) return yes;
+        // A list of allowed values then costs one load, and one branch for each value.
+        if (bits == UINT32_MAX) no = code_.past_load(offset, no);
+        const Label test = code_.branch(BPF_JEQ, half_of(value, half), yes, no);
+        return code_.load(offset, bits == UINT32_MAX ? test : code_.mask(bits, test));
+    }
+
+    Label equal(unsigned index, std::uint64_t mask, std::uint64_t value, Label yes,
+                Label no) const {
+        if (is_wide_) yes = equal_half(index, high, mask, value, yes, no);
+        return equal_half(index, low, mask, value, yes, no);
+    }
+
+    Label above(unsigned index, std::uint16_t test, std::uint64_t value, Label yes,
+                Label no) const {
+        const Label by_low =
+            code_.load(offset_of(index, low), code_.branch(test, half_of(value, low), yes, no));
+        if (!is_wide_) return by_low;
+        const Label not_above = code_.branch(BPF_JEQ, half_of(value, high), by_low, no);
+        return code_.load(offset_of(index, high),
+                          code_.branch(BPF_JGT, half_of(value, high), yes, not_above));
+    }
+
+    BpfAssembler& code_;
+    bool is_wide_;
+    bool is_little_endian_;
+};
 
 // Where each of the 2^32 call numbers leads.
 class Routes {
@@ -97,7 +170,11 @@ public:
         starts_[last + 1] = after;
     }
 
-    Label emit_search(Assembler& code) const {
+    void set(const SeccompAbi& abi, Label target) {
+        set(abi.base, abi.base + numbers_per_abi - 1, target);
+    }
+
+    Label emit_search(BpfAssembler& code) const {
         std::vector<Run> runs;
         for (const auto& [first, target] : starts_) {
             if (runs.empty() || runs.back().target != target) runs.push_back({first, target});
@@ -111,7 +188,7 @@ private:
         Label target;
     };
 
-    static Label search(Assembler& code, std::span<const Run> runs) {
+    static Label search(BpfAssembler& code, std::span<const Run> runs) {
         if (runs.size() == 1) return runs.front().target;
         const std::size_t half = runs.size() / 2;
         const Label upper = search(code, runs.subspan(half));
@@ -122,83 +199,39 @@ private:
     std::map<std::uint32_t, Label> starts_;
 };
 
-// What a profile says of one call number.
-struct Call {
-    // As in libseccomp, the first rule with no condition overrides all others.
-    std::optional<Seccomp::Action> always;
-    std::vector<CallRule> conditional;
-    bool is_newer_than_library = false;
-};
-using Calls = std::map<std::uint32_t, Call>;
-
-Calls calls_named_by(const Seccomp& profile, SeccompLibrary& library) {
-    Calls calls;
-    for (const Seccomp::Rule& rule : profile.rules) {
-        for (const std::string& name : rule.names) {
-            const SeccompLibrary::Numbers numbers = library.numbers_of(name);
-            const auto note = [&](std::uint32_t number, bool is_conditional) {
-                Call& call = calls[number];
-                call.is_newer_than_library = numbers.is_newer_than_library;
-                if (rule.action == profile.default_action || call.always) return;
-                if (is_conditional) {
-                    call.conditional.push_back({.name = &name, .rule = &rule});
-                } else {
-                    call.always = rule.action;
-                }
-            };
-            if (numbers.direct) note(*numbers.direct, !rule.conditions.empty());
-            if (numbers.multiplexer) note(*numbers.multiplexer, true);
-        }
-    }
-    return calls;
-}
-
-// The default action holds up to the newest call that the profile names, and among special numbers.
-void route_unnamed(const Calls& calls, const SeccompAbi& abi, Label target, Routes& routes) {
-    if (calls.empty()) return routes.set(abi.base, abi.base + numbers_per_abi - 1, target);
-    const auto special = calls.lower_bound(abi.base + first_special_number);
-    if (special != calls.begin()) routes.set(abi.base, std::prev(special)->first, target);
-    if (special != calls.end()) routes.set(special->first, calls.rbegin()->first, target);
-}
-
-void route_abi(const Seccomp& profile, const SeccompAbi& abi, Assembler& code, Routes& routes) {
-    SeccompLibrary library(abi);
-    const Calls calls = calls_named_by(profile, library);
-    const Seccomp::Action otherwise = profile.default_action;
-    route_unnamed(calls, abi, code.verdict(verdict_of(otherwise)), routes);
-
-    std::vector<std::uint32_t> judged_by_library;
-    std::vector<CallRule> rules;
-    for (const auto& [number, call] : calls) {
-        if (call.always || call.conditional.empty()) {
-            routes.set(number, number, code.verdict(verdict_of(call.always.value_or(otherwise))));
-        } else if (call.is_newer_than_library) {
-            const BpfProgram program = library.compile_newer(call.conditional, otherwise);
-            routes.set(number, number, code.include(program));
-        } else {
-            judged_by_library.push_back(number);
-            rules.insert(rules.end(), call.conditional.begin(), call.conditional.end());
-        }
-    }
-    if (rules.empty()) return;
-    const Label program = code.include(library.compile(rules, otherwise));
-    for (const std::uint32_t number : judged_by_library) routes.set(number, number, program);
-}
-
-// A profile that refuses whatever it does not name could not have meant calls newer than itself.
-// ENOSYS lets the C library fall back from those.
-std::uint32_t verdict_for_newer_calls(Seccomp::Action otherwise) {
-    const Kind kind = otherwise.kind;
+// A profile that refuses what it does not name cannot have meant calls newer than itself. ENOSYS
+// lets the C library fall back from those.
+std::uint32_t verdict_for_newer_calls(const Seccomp& profile) {
+    const Kind kind = profile.default_action.kind;
     const bool may_run = kind == Kind::allow || kind == Kind::log || kind == Kind::trace;
-    return verdict_of(may_run ? otherwise : Seccomp::Action{.kind = Kind::error, .data = ENOSYS});
+    return may_run ? verdict_of(profile.default_action) : SCMP_ACT_ERRNO(ENOSYS);
 }
 
-std::vector<SeccompAbi> listed_abis(const Seccomp& profile, std::span<const SeccompAbi> abis) {
-    for (const std::string& name : profile.architectures) {
-        if (std::ranges::count(seccomp_architecture_names, name) == 0) {
-            fail("unknown architecture \"{}\"", name);
+void route_abi(const Seccomp& profile, const SeccompAbi& abi, BpfAssembler& code, Routes& routes) {
+    const Label otherwise = code.verdict(verdict_of(profile.default_action));
+    const Calls calls = calls_named_by(profile, abi);
+    routes.set(abi, calls.empty() ? otherwise : code.verdict(verdict_for_newer_calls(profile)));
+    // The default action holds up to the newest call named, and among the special numbers.
+    const auto special = calls.lower_bound(abi.base + first_special_number);
+    if (special != calls.begin()) routes.set(abi.base, std::prev(special)->first, otherwise);
+    if (special != calls.end()) routes.set(special->first, calls.rbegin()->first, otherwise);
+
+    const Comparisons comparisons(code, abi);
+    for (const auto& [number, clauses] : calls) {
+        Label next = otherwise;
+        for (auto clause = clauses.rbegin(); clause != clauses.rend(); ++clause) {
+            Label rest = code.verdict(verdict_of(clause->action));
+            for (const Condition& condition : clause->conditions) {
+                rest = comparisons.emit(condition, rest, next);
+            }
+            next = rest;
         }
+        routes.set(number, number, next);
     }
+}
+
+// The native one is always among them, and comes first.
+std::vector<SeccompAbi> listed_abis(const Seccomp& profile, std::span<const SeccompAbi> abis) {
     std::vector<SeccompAbi> listed{abis.front()};
     for (const SeccompAbi& abi : abis.subspan(1)) {
         if (std::ranges::count(profile.architectures, abi.name) > 0) listed.push_back(abi);
@@ -208,28 +241,32 @@ std::vector<SeccompAbi> listed_abis(const Seccomp& profile, std::span<const Secc
 
 }  // namespace
 
+std::uint32_t verdict_of(Seccomp::Action action) {
+    // In the order of Action::Kind.
+    constexpr std::array<std::uint32_t, 8> verdicts{
+        SCMP_ACT_KILL_THREAD, SCMP_ACT_KILL_PROCESS, SCMP_ACT_TRAP, SCMP_ACT_ERRNO(0),
+        SCMP_ACT_TRACE(0),    SCMP_ACT_ALLOW,        SCMP_ACT_LOG,  SCMP_ACT_NOTIFY};
+    return verdicts.at(static_cast<std::size_t>(action.kind)) | action.data;
+}
+
 BpfProgram compile_seccomp(const Seccomp& profile, std::span<const SeccompAbi> abis) {
-    Assembler code;
-    const Label kill = code.verdict(SECCOMP_RET_KILL_PROCESS);
-    const Label newer = code.verdict(verdict_for_newer_calls(profile.default_action));
+    BpfAssembler code;
+    const Label kill = code.verdict(SCMP_ACT_KILL_PROCESS);
 
     // seccomp_data.arch does not settle the ABI: x32 shares x86-64's, and on MIPS any program can
-    // call by the numbers of all three. So every ABI's numbers are closed until it is routed.
-    Routes closed(newer);
-    for (const SeccompAbi& abi : abis) closed.set(abi.base, abi.base + numbers_per_abi - 1, kill);
-    std::map<std::uint32_t, Routes> routes_by_arch;
+    // call by the numbers of all three. So each ABI's numbers are closed unless they are routed.
+    Routes closed(code.verdict(verdict_for_newer_calls(profile)));
+    for (const SeccompAbi& abi : abis) closed.set(abi, kill);
+    std::map<std::uint32_t, Routes> by_arch;
     for (const SeccompAbi& abi : listed_abis(profile, abis)) {
-        Routes& routes = routes_by_arch.try_emplace(abi.audit_arch, closed).first->second;
-        routes.set(abi.base, abi.base + numbers_per_abi - 1, newer);
-        route_abi(profile, abi, code, routes);
+        route_abi(profile, abi, code, by_arch.try_emplace(abi.audit_arch, closed).first->second);
     }
 
     Label next = kill;
     const auto emit_arch = [&](std::uint32_t audit_arch) {
-        next =
-            code.branch(BPF_JEQ, audit_arch, routes_by_arch.at(audit_arch).emit_search(code), next);
+        next = code.branch(BPF_JEQ, audit_arch, by_arch.at(audit_arch).emit_search(code), next);
     };
-    for (const auto& [audit_arch, routes] : routes_by_arch) {
+    for (const auto& [audit_arch, routes] : by_arch) {
         if (audit_arch != abis.front().audit_arch) emit_arch(audit_arch);
     }
     emit_arch(abis.front().audit_arch);  // written last, so tested first
@@ -237,8 +274,7 @@ BpfProgram compile_seccomp(const Seccomp& profile, std::span<const SeccompAbi> a
 
     BpfProgram program = code.program();
     if (program.size() > BPF_MAXINSNS) {
-        fail("the filter has {} instructions, and the kernel takes {}", program.size(),
-             BPF_MAXINSNS);
+        fail("the filter has {} instructions; the kernel takes {}", program.size(), BPF_MAXINSNS);
     }
     return program;
 }

@@ -8,7 +8,7 @@
 
 #include "arch/arch.hpp"
 #include "arch/linux/text.hpp"
-#include "runtime/security/seccomp_library.hpp"
+#include "runtime/security/seccomp_numbers.hpp"
 
 namespace sampan::security {
 namespace {
@@ -90,12 +90,12 @@ constexpr std::string_view allowed_calls =
     "set_tls swapcontext";
 
 std::vector<std::string> allowed_on_this_cpu() {
-    std::vector<SeccompLibrary> abis(arch::seccomp_abis.begin(), arch::seccomp_abis.end());
+    std::vector<CallTable> abis(arch::seccomp_abis.begin(), arch::seccomp_abis.end());
     std::vector<std::string> names;
     for (const std::string_view listed : split(allowed_calls, ' ')) {
         const std::string name(listed);
-        for (SeccompLibrary& abi : abis) {
-            const SeccompLibrary::Numbers numbers = abi.numbers_of(name);
+        for (CallTable& abi : abis) {
+            const CallTable::Numbers numbers = abi.numbers_of(name);
             if (!numbers.direct && !numbers.multiplexer) continue;
             names.push_back(name);
             break;
