@@ -94,6 +94,26 @@ std::optional<Reaped> reap_any_ended_child() {
     return Reaped{.pid = info.si_pid, .ending = ending_of(info)};
 }
 
+bool wait_until_child_ends(pid_t pid, const Deadline& deadline) {
+    if (const Fd pidfd = open_pidfd(pid)) return deadline.wait(pidfd.get(), POLLIN);
+    return deadline.poll_until([&] {
+        siginfo_t info{};
+        const int result =
+            ::waitid(P_PID, static_cast<id_t>(pid), &info, WEXITED | WNOHANG | WNOWAIT);
+        return result < 0 ? errno != EINTR : info.si_pid != 0;
+    });
+}
+
+ChildGuard::~ChildGuard() {
+    if (pid_ <= 0) return;
+    try {
+        ::kill(pid_, SIGKILL);
+        if (wait_until_child_ends(pid_, Deadline::in_seconds(10))) wait();
+    } catch (const Error& error) {
+        warn("{}", error.what());
+    }
+}
+
 ProcessHandle ProcessHandle::of_child(pid_t pid) {
     return {pid, open_pidfd(pid), Dir::current().open_dir(fmt::format("/proc/{}", pid))};
 }

@@ -41,6 +41,24 @@ struct Reaped {
 };
 std::optional<Reaped> reap_any_ended_child();
 
+// Leaves the child to be reaped. False if the deadline came first.
+bool wait_until_child_ends(pid_t pid, const Deadline& deadline);
+
+// Kills and reaps a child, unless it has been waited for or let go.
+class ChildGuard {
+public:
+    explicit ChildGuard(pid_t pid) : pid_(pid) {}
+    ChildGuard(const ChildGuard&) = delete;
+    ChildGuard& operator=(const ChildGuard&) = delete;
+    ~ChildGuard();
+
+    Ending wait() { return wait_for_child(release()); }
+    pid_t release() { return std::exchange(pid_, 0); }
+
+private:
+    pid_t pid_;
+};
+
 // Pids are reused, so a process is known by its start time too.
 struct ProcessId {
     pid_t pid = 0;

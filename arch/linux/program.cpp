@@ -1,0 +1,104 @@
+#include "arch/linux/program.hpp"
+
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstdlib>
+
+#include "arch/arch.hpp"
+#include "arch/linux/dir.hpp"
+#include "arch/linux/error.hpp"
+#include "arch/linux/process.hpp"
+#include "arch/linux/text.hpp"
+
+namespace sampan {
+namespace {
+
+// Unlike a pipe, it holds up neither a program that never reads, nor us if it leaves a daemon.
+Fd memory_file(std::string_view contents) {
+    Fd file(check(::memfd_create("sampan", MFD_CLOEXEC), "make a file in memory"));
+    write_all(file.get(), contents, "a program's input");
+    check(::lseek(file.get(), 0, SEEK_SET), "rewind a program's input");
+    return file;
+}
+
+std::string last_words(const Fd& output) {
+    std::array<char, 512> tail;
+    const off_t start = std::max<off_t>(output.status().st_size - off_t{tail.size()}, 0);
+    const ssize_t size = ::pread(output.get(), tail.data(), tail.size(), start);
+    const auto text = trim({tail.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))});
+    return text.empty() ? "" : fmt::format(": {}", text);
+}
+
+[[noreturn]] void become(const Program& program, const Fd& input, const Fd& output) noexcept {
+    const std::vector<char*> argv = as_argv(program.args);
+    const std::vector<char*> envp = program.env ? as_argv(*program.env) : std::vector<char*>();
+    reset_signals();
+    // A group of its own lets a timeout end its children too.
+    const bool is_ready =
+        ::prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && ::setpgid(0, 0) == 0 &&
+        ::dup2(input.get(), STDIN_FILENO) >= 0 && ::dup2(output.get(), STDOUT_FILENO) >= 0 &&
+        ::dup2(output.get(), STDERR_FILENO) >= 0 &&
+        (program.working_directory == nullptr || ::fchdir(program.working_directory->get()) == 0);
+    if (is_ready) ::execve(program.path.c_str(), argv.data(), program.env ? envp.data() : environ);
+    const std::string cause = errno_text(errno);
+    ::_exit(::write(output.get(), cause.data(), cause.size()) < 0 ? 126 : 127);
+}
+
+}  // namespace
+
+void run_program(const Program& program) {
+    const Fd input = memory_file(program.input);
+    const Fd output = memory_file("");
+    const pid_t pid = clone_process(0).pid;
+    if (pid == 0) become(program, input, output);
+
+    ChildGuard guard(pid);
+    if (program.timeout_seconds &&
+        !wait_until_child_ends(pid, Deadline::in_seconds(*program.timeout_seconds))) {
+        ::kill(-pid, SIGKILL);
+        fail("{}: timed out after {} s{}", program.path, *program.timeout_seconds,
+             last_words(output));
+    }
+    const Ending ending = guard.wait();
+    if (!ending.is_success()) fail("{}: {}{}", program.path, ending.describe(), last_words(output));
+}
+
+std::optional<std::string> find_on_host(const std::string& name) {
+    const char* path = std::getenv("PATH");
+    for (const std::string_view folder :
+         split(path != nullptr ? path
+                               : "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+               ':')) {
+        if (!folder.starts_with('/')) continue;
+        std::string candidate = join_path(folder, name);
+        const Fd file = Dir::current().open_or_errno(candidate, O_PATH);
+        if (file && S_ISREG(file.status().st_mode)) return candidate;
+    }
+    return std::nullopt;
+}
+
+std::vector<char*> as_argv(const std::vector<std::string>& strings) {
+    std::vector<char*> pointers;
+    pointers.reserve(strings.size() + 1);
+    for (const std::string& string : strings) pointers.push_back(const_cast<char*>(string.c_str()));
+    pointers.push_back(nullptr);
+    return pointers;
+}
+
+void reset_signals() {
+    // The C library would skip its own two signals. All zeros is SIG_DFL in every CPU's layout.
+    static constexpr std::array<unsigned long, 16> zeros{};
+    constexpr std::size_t mask_size = (arch::signal_max + 7) / 8;
+    for (int signal = 1; signal <= arch::signal_max; ++signal) {
+        ::syscall(SYS_rt_sigaction, signal, zeros.data(), nullptr, mask_size);
+    }
+    ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, zeros.data(), nullptr, mask_size);
+}
+
+}  // namespace sampan

@@ -1,0 +1,63 @@
+#include "libns/cgroup_view.hpp"
+
+#include "arch/linux/dir.hpp"
+#include "arch/linux/error.hpp"
+#include "arch/linux/text.hpp"
+#include "libns/mount_calls.hpp"
+
+namespace sampan::ns {
+namespace {
+
+constexpr const char* host_tree = "/sys/fs/cgroup";
+
+// A bind shows what a new mount would, without the kernel's cgroup lock, and without changing the
+// options of the host's hierarchy.
+Fd bind_cgroup(const std::string& host_path, const Mount& mount, const Target& target,
+               const Procfs& proc) {
+    const Fd source = Dir::current().open(host_path, O_PATH | O_DIRECTORY);
+    Fd bound = bind_and_open(proc, source, target, true);
+    change_flags_recursively(proc, bound,
+                             {.set = mount.flags.set & per_mount_flags & ~atime_flags});
+    return bound;
+}
+
+Fd mount_v2(const CgroupView& view, const Mount& mount, const Target& target, const Procfs& proc) {
+    if (!view.has_namespace) return bind_cgroup(host_tree, mount, target, proc);
+    try {
+        mount_filesystem("cgroup2", mount.source, target.file, mount.flags.set, mount.data);
+        return open_covering_mount(proc, target);
+    } catch (const Error& error) {
+        // The cgroup namespace belongs to another user namespace.
+        if (error.code() != EPERM || view.hierarchies.empty()) throw;
+        return bind_cgroup(view.hierarchies.front().host_path, mount, target, proc);
+    }
+}
+
+Fd mount_v1(const CgroupView& view, const Mount& mount, const Target& target,
+            const std::string& label_option, const Procfs& proc) {
+    mount_filesystem("tmpfs", "tmpfs", target.file, mount.flags.set & ~MS_RDONLY,
+                     label_option.empty() ? "mode=755" : "mode=755," + label_option);
+    Fd top = open_covering_mount(proc, target);
+    const Root tree(top.duplicate());
+    for (const CgroupView::Hierarchy& hierarchy : view.hierarchies) {
+        const Fd source = Dir::current().open(hierarchy.host_path, O_PATH | O_DIRECTORY);
+        bind_over(source, tree.make_dir(hierarchy.folder).file, false);
+        for (const std::string_view controller : split(hierarchy.folder, ',')) {
+            if (controller == hierarchy.folder) continue;
+            tree.make_parents(std::string(controller)).place().make_link(hierarchy.folder);
+        }
+    }
+    change_flags_recursively(proc, top, {.set = mount.flags.set & per_mount_flags & ~atime_flags});
+    return top;
+}
+
+}  // namespace
+
+Fd mount_cgroups(const CgroupView& view, const Mount& mount, const Target& target,
+                 const std::string& label_option, const Procfs& proc) {
+    if (view.is_v2_only) return mount_v2(view, mount, target, proc);
+    if (view.hierarchies.empty()) return bind_cgroup(host_tree, mount, target, proc);
+    return mount_v1(view, mount, target, label_option, proc);
+}
+
+}  // namespace sampan::ns

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "arch/linux/fd.hpp"
+#include "arch/types.hpp"
+#include "libns/root.hpp"
+
+namespace sampan::ns {
+
+struct DefaultDevice {
+    std::string_view path;
+    arch::DeviceNumber number;
+};
+
+inline constexpr arch::DeviceNumber null_device{1, 3};
+inline constexpr arch::DeviceNumber ptmx_device{5, 2};
+
+// The character devices that every container has.
+inline constexpr auto default_devices = std::to_array<DefaultDevice>({
+    {"/dev/null", null_device},
+    {"/dev/zero", {1, 5}},
+    {"/dev/full", {1, 7}},
+    {"/dev/random", {1, 8}},
+    {"/dev/urandom", {1, 9}},
+    {"/dev/tty", {5, 0}},
+});
+
+bool is_device(const struct stat& status, mode_t type, arch::DeviceNumber number);
+
+// The root's /dev/null, if that is what it claims to be.
+std::optional<Target> locate_null_device(const Root& root);
+
+}  // namespace sampan::ns

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <span>
+
+#include "arch/linux/fd.hpp"
+#include "libns/namespaces.hpp"
+
+namespace sampan::ns {
+
+void bring_up_loopback();
+
+// A socket that manages the caller's network namespace, from wherever it is later used.
+Fd open_route_socket();
+
+// Moves devices from the caller's network namespace to that of `pid`, which opened `its_socket`.
+// They arrive up, with their permanent global addresses. None moves unless all exist.
+void move_net_devices(std::span<const NetDevice> devices, pid_t pid, const Fd& its_socket);
+
+}  // namespace sampan::ns

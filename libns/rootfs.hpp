@@ -1,0 +1,61 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "libns/cgroup_view.hpp"
+#include "libns/filesystem.hpp"
+#include "libns/procfs.hpp"
+#include "libns/root.hpp"
+
+namespace sampan::ns {
+
+// The ways in which a container can be shut into its root.
+enum class Enclosure {
+    pivot,
+    move,    // for a host whose own root cannot be pivoted, such as an initramfs
+    chroot,  // for a container with no mount namespace
+};
+
+// What the set-up needs beyond the Filesystem itself.
+struct RootfsContext {
+    Enclosure enclosure = Enclosure::pivot;
+    // With Enclosure::chroot: an empty directory that holds all the mounts, for delete to detach.
+    std::string anchor;
+    CgroupView cgroups;
+    // Asks a process outside the user namespace for open_source_for() of the mount at an index.
+    std::function<Fd(std::size_t)> ask_for_source;
+};
+
+// Builds a container's root filesystem, from inside its namespaces. The methods are called in the
+// order in which they stand. Until enter(), the working directory is /proc and the umask is 0.
+class Rootfs {
+public:
+    // Cuts off propagation to the host, and makes the root a mount of its own.
+    Rootfs(const Filesystem& plan, const RootfsContext& context, const Procfs& proc);
+
+    void mount_all();
+    void make_devices() const;
+    void bind_console(const Fd& terminal) const;
+    // Read-only paths and masks come after all else, so that nothing uncovers them.
+    void seal() const;
+    void enter() const;
+
+    const Root& root() const { return root_; }
+
+private:
+    void mount(std::size_t index);
+    Fd open_source(std::size_t index) const;
+    Fd bind(const Mount& mount, const Fd& source, const Target& target) const;
+    Fd mount_new(const Mount& mount, const Target& target);
+    Fd remount(const Mount& mount) const;
+
+    const Filesystem& plan_;
+    const RootfsContext& context_;
+    const Procfs& proc_;
+    Root root_;
+    std::vector<Fd> to_make_read_only_;
+};
+
+}  // namespace sampan::ns

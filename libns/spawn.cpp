@@ -1,0 +1,187 @@
+#include "libns/spawn.hpp"
+
+#include <linux/magic.h>
+#include <linux/nsfs.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "arch/arch.hpp"
+#include "arch/linux/error.hpp"
+#include "arch/linux/text.hpp"
+#include "libns/place.hpp"
+
+namespace sampan::ns {
+namespace {
+
+long join_namespace(const Fd& file, Kind kind) {
+    return ::syscall(arch::calls.setns, file.get(), flag_of(kind));
+}
+
+Fd open_namespace_file(const Namespaces::Entry& entry) {
+    // Should the path be a fifo or a terminal, opening it must do nothing.
+    Fd file = Dir::current().open(entry.path, O_RDONLY | O_NONBLOCK);
+    if (file.filesystem() != NSFS_MAGIC ||
+        ::ioctl(file.get(), NS_GET_NSTYPE) != flag_of(entry.kind)) {
+        fail("{} is not a {} namespace", entry.path, name_of(entry.kind).name);
+    }
+    return file;
+}
+
+int flags_of_new(const Namespaces& namespaces, std::initializer_list<Kind> among) {
+    int flags = 0;
+    for (const Kind kind : among) flags |= namespaces.makes(kind) ? flag_of(kind) : 0;
+    return flags;
+}
+
+[[noreturn]] void fail_to_make(int code) {
+    const char* hint = code == EPERM    ? " (that takes root, or a user namespace)"
+                       : code == ENOSPC ? " (see the limits in /proc/sys/user)"
+                                        : "";
+    fail_with(code, "linux.namespaces: make new namespaces{}", hint);
+}
+
+void make_time_namespace(const std::vector<TimeOffset>& offsets, const Procfs& proc) {
+    if (::unshare(flag_of(Kind::time)) < 0) {
+        if (errno != EINVAL) fail_to_make(errno);
+        fail("linux.namespaces: a time namespace needs Linux 5.6, built with CONFIG_TIME_NS");
+    }
+    std::string text;
+    for (const TimeOffset& offset : offsets) {
+        text += fmt::format("{} {} {}\n", offset.clock, offset.seconds, offset.nanoseconds);
+    }
+    // The offsets are fixed once a process is inside. Joining spares a fork.
+    if (!text.empty())
+        in_context("linux.timeOffsets", [&] { proc.write("self/timens_offsets", text); });
+    check(join_namespace(proc.open_namespace("self", "time_for_children"), Kind::time),
+          "enter the new time namespace");
+}
+
+// Returns only in the helper's child. The helper's last words are that child's pid, or an error.
+void run_helper(const std::function<void()>& prepare, unsigned long flags, const Fd& report) {
+    std::string words;
+    try {
+        ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+        prepare();
+        const pid_t pid = clone_process(flags | CLONE_PARENT).pid;
+        if (pid == 0) return;
+        words = std::to_string(pid);
+    } catch (const std::exception& error) {
+        words = error.what();
+    }
+    ::_exit(retry([&] { return ::write(report.get(), words.data(), words.size()); }) < 0 ? 1 : 0);
+}
+
+}  // namespace
+
+void OpenNamespaces::add(Kind kind, Fd file, const Procfs& proc) {
+    // The kernel refuses to join the user namespace that one is in.
+    const bool is_ours = kind == Kind::user &&
+                         is_same_file(file.status(), proc.open_namespace("self", "user").status());
+    if (!is_ours) entries_.push_back({kind, std::move(file)});
+}
+
+OpenNamespaces OpenNamespaces::at_paths(const Namespaces& namespaces, const Procfs& proc) {
+    OpenNamespaces open;
+    for (std::size_t index = 0; index < namespaces.entries.size(); ++index) {
+        const Namespaces::Entry& entry = namespaces.entries[index];
+        if (entry.path.empty()) continue;
+        in_context(fmt::format("linux.namespaces[{}].path", index),
+                   [&] { open.add(entry.kind, open_namespace_file(entry), proc); });
+    }
+    return open;
+}
+
+OpenNamespaces OpenNamespaces::of_process(const ProcessHandle& process,
+                                          const Namespaces& namespaces, const Procfs& proc) {
+    OpenNamespaces open;
+    for (const Namespaces::Entry& entry : namespaces.entries) {
+        const std::string name = join_path("ns", name_of(entry.kind).file);
+        open.add(entry.kind, process.proc().open(name, O_RDONLY), proc);
+    }
+    return open;
+}
+
+// Root loses its rights over the host's namespaces on entering a user namespace, and an ordinary
+// user gains rights only there. So: whatever can be joined, then the user one, then the rest.
+void OpenNamespaces::join() const {
+    std::vector<const Entry*> later;
+    for (const Entry& entry : entries_) {
+        if (entry.kind == Kind::user) {
+            later.insert(later.begin(), &entry);
+        } else if (join_namespace(entry.file, entry.kind) < 0) {
+            later.push_back(&entry);
+        }
+    }
+    for (const Entry* entry : later) {
+        check(join_namespace(entry->file, entry->kind), "join the {} namespace",
+              name_of(entry->kind).name);
+    }
+}
+
+Cloned clone_after(const std::function<void()>& prepare, unsigned long flags, const Fd& cgroup) {
+    Pipe report = make_pipe();
+    const Cloned helper = clone_process(0, cgroup);
+    if (helper.pid == 0) {
+        run_helper(prepare, flags, report.writer);
+        return helper;
+    }
+    ChildGuard guard(helper.pid);
+    report.writer.close();
+    if (!Deadline::in_seconds(60).wait(report.reader.get(), POLLIN)) {
+        fail("the process that enters the namespaces is stuck");
+    }
+    const std::string words = read_all(report.reader.get(), "a helper's report");
+    const Ending ending = guard.wait();
+    if (const std::optional<pid_t> pid = parse_number<pid_t>(words)) {
+        return {.pid = *pid, .is_in_cgroup = helper.is_in_cgroup};
+    }
+    if (!words.empty()) throw Error(words);
+    fail("the process that enters the namespaces ended: {}", ending.describe());
+}
+
+Cloned spawn(const Namespaces& namespaces, const Procfs& proc, const Fd& cgroup) {
+    const auto flags =
+        static_cast<unsigned long>(flags_of_new(namespaces, {Kind::user, Kind::pid}));
+    const bool joins_any = std::ranges::any_of(
+        namespaces.entries, [](const Namespaces::Entry& entry) { return !entry.path.empty(); });
+    if (joins_any) {
+        const OpenNamespaces existing = OpenNamespaces::at_paths(namespaces, proc);
+        const auto join = [&] {
+            if (namespaces.joins(Kind::user) || namespaces.joins(Kind::pid)) forbid_inspection();
+            existing.join();
+        };
+        return clone_after(join, flags, cgroup);
+    }
+    try {
+        return clone_process(flags, cgroup);
+    } catch (const Error& error) {
+        if (flags == 0 || (error.code() != EPERM && error.code() != ENOSPC)) throw;
+        fail_to_make(error.code());
+    }
+}
+
+void make_remaining_namespaces(const Namespaces& namespaces, const Procfs& proc) {
+    // First, while the process may still write its own files in /proc.
+    if (namespaces.makes(Kind::time)) make_time_namespace(namespaces.time_offsets, proc);
+    if (namespaces.has(Kind::user)) become_namespace_root();
+    forbid_inspection();
+    const int flags = flags_of_new(namespaces, {Kind::mount, Kind::network, Kind::ipc, Kind::uts});
+    if (::unshare(flags) < 0) fail_to_make(errno);
+}
+
+void make_cgroup_namespace(const Namespaces& namespaces) {
+    if (namespaces.makes(Kind::cgroup) && ::unshare(CLONE_NEWCGROUP) < 0) fail_to_make(errno);
+}
+
+void become_namespace_root() {
+    check(::setresgid(0, 0, 0), "become group 0 of the user namespace");
+    check(::setresuid(0, 0, 0), "become user 0 of the user namespace");
+}
+
+void forbid_inspection() { check(::prctl(PR_SET_DUMPABLE, 0), "become non-dumpable"); }
+
+}  // namespace sampan::ns

@@ -1,0 +1,53 @@
+// Making a process in other namespaces.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "arch/linux/process.hpp"
+#include "libns/namespaces.hpp"
+#include "libns/procfs.hpp"
+
+namespace sampan::ns {
+
+// Namespaces that exist, held open so that they can be joined from anywhere.
+class OpenNamespaces {
+public:
+    // Those that have a path.
+    static OpenNamespaces at_paths(const Namespaces& namespaces, const Procfs& proc);
+    // Those that `process` is in, of the kinds that `namespaces` lists.
+    static OpenNamespaces of_process(const ProcessHandle& process, const Namespaces& namespaces,
+                                     const Procfs& proc);
+
+    // Of a pid namespace, only later children become members.
+    void join() const;
+
+private:
+    struct Entry {
+        Kind kind;
+        Fd file;
+    };
+    void add(Kind kind, Fd file, const Procfs& proc);
+
+    std::vector<Entry> entries_;
+};
+
+// Clones a child of the caller by way of a helper that runs `prepare` first, and then ends: this is
+// how to get a process into an existing pid namespace without entering it oneself.
+Cloned clone_after(const std::function<void()>& prepare, unsigned long flags, const Fd& cgroup);
+
+// Clones a container's first process. It returns in the child with all that `namespaces` joins, and
+// a new user and pid namespace; the child makes the others itself, with the functions below.
+Cloned spawn(const Namespaces& namespaces, const Procfs& proc, const Fd& cgroup);
+
+// For after the ids are mapped.
+void make_remaining_namespaces(const Namespaces& namespaces, const Procfs& proc);
+// For after the process is in its cgroups, which become the namespace's roots.
+void make_cgroup_namespace(const Namespaces& namespaces);
+
+// Takes ids 0 of the user namespace that the caller has entered.
+void become_namespace_root();
+// Keeps other processes of the same user from tracing the caller, or opening its files in /proc.
+void forbid_inspection();
+
+}  // namespace sampan::ns
