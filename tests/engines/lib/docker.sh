@@ -21,7 +21,7 @@ start_docker() {
         "default-runtime": "sampan", runtimes: {sampan: {path: $sampan}},
         hosts: ["unix://\($home)/socket"], pidfile: "\($home)/pid", group: "root",
         "data-root": "\($home)/data", "exec-root": "\($home)/exec", "storage-driver": "overlay2",
-        bridge: "none", iptables: false, "ip-forward": false, "ip-masq": false
+        bridge: "none", iptables: false, "ip-masq": false
     } * $more' >"$home/daemon.json"
     # Its default score is negative, which not every root may set.
     start_daemon "$1" "${docker_wrapper[@]}" dockerd --config-file "$home/daemon.json" \

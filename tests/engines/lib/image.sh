@@ -59,3 +59,13 @@ make_archive() {
         >"$folder/manifest.json"
     tar -C "$folder" -cf "$1" config.json manifest.json layer.tar
 }
+
+need_no_emulator() {
+    [[ -z ${FOREIGN_EMULATOR-} ]] || skip "this host runs such programs through $FOREIGN_EMULATOR"
+}
+
+# Of the output that the last assertion saw.
+expect_both_cpus() {
+    expect_also '(MIPS|mips)'
+    expect_also '(x86.64|[Aa][Aa]rch64|arm64)'
+}

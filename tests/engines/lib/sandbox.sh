@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034 # the other files use these globals
+# shellcheck shell=bash disable=SC2034,SC2154 # the libraries share their globals
 # What engines need beyond tests/confine to leave the host alone, and the daemons of a group.
 
 work=/run/engines
@@ -91,3 +91,19 @@ show_daemon_logs() {
 runtime() { bounded "$sampan" ${state_root:+--root "$state_root"} "$@"; }
 
 runtime_state() { runtime state "$1" | jq -r '"\(.status) \(.pid)"'; }
+
+end_build_step() {
+    # The step may end, and take this process with it, before exec has returned.
+    runtime exec "$(runtime list -q)" touch /dev/shm/go || true
+    is_gone "$1"
+}
+
+# build_through_sampan COMMAND...: builds an image with a file /result. Its one step waits for a
+# sign that only the runtime that started it can give.
+build_through_sampan() {
+    lines "FROM $image" \
+        "RUN until test -e /dev/shm/go; do sleep 0.1; done; echo built >/result" >Dockerfile
+    "$@" &
+    eventually end_build_step $!
+    wait $!
+}
