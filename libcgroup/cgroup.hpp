@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -22,6 +23,9 @@ using UnitProperties = std::vector<std::pair<std::string, std::string>>;
 struct Entrance {
     Fd v2_directory;             // for CLONE_INTO_CGROUP
     std::vector<Fd> task_files;  // for enter()
+    // In place of `v2_directory`, where only systemd has the right to move the process: the
+    // cgroup below the unit's, for Cgroup::admit().
+    std::optional<std::string> through_systemd;
 };
 
 // Moves the calling process, which has one thread, through the files of an Entrance.
@@ -47,6 +51,9 @@ public:
     // For exec. Each of `sub_cgroups` is "PATH" or "CONTROLLER[,CONTROLLER]:PATH", below the
     // container's. If the v2 cgroup can hold no process, the one that `init` is in serves.
     Entrance entrance(pid_t init, std::span<const std::string> sub_cgroups) const;
+
+    // Moves a waiting process that was not born in the entrance's v2 cgroup, if there is one.
+    void admit(const Entrance& entrance, pid_t pid) const;
 
     // Applies what is set, or fails with the name of the setting and what this host lacks.
     void set(const Resources& resources) const;
@@ -78,6 +85,9 @@ public:
 private:
     // False once another container has been given this path.
     bool is_ours() const;
+    // Gives up the location if `action` finds that another container has just been given it.
+    template <typename Action>
+    void contend(const Action& action);
     Fd make_anchor();
 
     Location location_;
