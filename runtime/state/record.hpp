@@ -1,0 +1,51 @@
+// What is stored about a container. docs/architecture.md gives the format.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "arch/linux/process.hpp"
+#include "libcgroup/location.hpp"
+#include "runtime/spec/config.hpp"
+
+namespace sampan::state {
+
+inline constexpr int format_version = 1;
+
+// Directories in the resctrl filesystem. Each is empty if the container has none.
+struct ResctrlGroups {
+    std::string control;
+    bool owns_control = false;
+    std::string monitor;
+};
+
+// All that delete must be able to find. It is stored before any of it is made.
+struct Claim {
+    std::string bundle;
+    std::string rootfs;
+    std::string created;  // RFC 3339
+    spec::StringPairs annotations;
+    cgroup::Location cgroup;
+    ResctrlGroups resctrl;
+    bool has_own_pid_namespace = false;
+    bool has_own_keyring = false;
+    // Whether start or delete has hooks to run, and so must read the config.
+    bool has_late_hooks = false;
+};
+
+struct Record : Claim {
+    ProcessId init;         // pid 0 until there is one
+    bool is_ready = false;  // creation ran to its end
+};
+
+// A record is a claim's line, to which the other two are appended in turn.
+std::string claim_line(const Claim& claim);
+std::string init_line(ProcessId init);
+std::string ready_line();
+
+// A last line with no end was cut short by a crash, and does not count. Nothing if no line is
+// whole. The error for a later format's record has the code ENOTSUP.
+std::optional<Record> parse_record(std::string_view text, std::string_view origin);
+
+}  // namespace sampan::state
