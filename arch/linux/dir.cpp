@@ -147,6 +147,10 @@ void Dir::rename(const std::string& from, const std::string& to) const {
     if (::renameat(fd(), from.c_str(), fd(), to.c_str()) < 0) fail_on("rename a file to", to);
 }
 
+bool Dir::try_rename(const std::string& from, const std::string& to) const {
+    return found(::renameat(fd(), from.c_str(), fd(), to.c_str()), "rename a file to", to);
+}
+
 bool Dir::try_change_owner(const std::string& name, uid_t uid, gid_t gid) const {
     return found(::fchownat(fd(), name.c_str(), uid, gid, AT_SYMLINK_NOFOLLOW), "chown", name);
 }
@@ -163,17 +167,17 @@ int Dir::remove_dir_or_errno(const std::string& name) const {
     return ::unlinkat(fd(), name.c_str(), AT_REMOVEDIR) == 0 ? 0 : errno;
 }
 
-std::vector<Dir::Entry> Dir::list() const {
-    return list_entries(open(".", O_RDONLY | O_DIRECTORY).get(), path_);
+std::vector<Dir::Entry> Dir::list(std::size_t enough) const {
+    return list_entries(open(".", O_RDONLY | O_DIRECTORY).get(), path_, enough);
 }
 
-std::vector<Dir::Entry> list_entries(int directory, std::string_view what) {
+std::vector<Dir::Entry> list_entries(int directory, std::string_view what, std::size_t enough) {
     std::vector<Dir::Entry> entries;
     alignas(dirent64) std::array<char, 4096> block;
-    for (;;) {
+    while (entries.size() < enough) {
         const ssize_t size =
             check(::getdents64(directory, block.data(), block.size()), "list {}", what);
-        if (size == 0) return entries;
+        if (size == 0) break;
         for (ssize_t offset = 0; offset < size;) {
             const auto* entry = reinterpret_cast<const dirent64*>(block.data() + offset);
             const std::string_view name = entry->d_name;
@@ -183,6 +187,7 @@ std::vector<Dir::Entry> list_entries(int directory, std::string_view what) {
             offset += entry->d_reclen;
         }
     }
+    return entries;
 }
 
 }  // namespace sampan

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -54,6 +55,7 @@ public:
     void make_dirs(const std::string& name, mode_t mode) const;
     void make_fifo(const std::string& name, mode_t mode) const;
     void rename(const std::string& from, const std::string& to) const;
+    bool try_rename(const std::string& from, const std::string& to) const;
     bool try_change_owner(const std::string& name, uid_t uid, gid_t gid) const;
     bool try_remove(const std::string& name) const;
     bool try_remove_dir(const std::string& name) const;
@@ -64,7 +66,8 @@ public:
         std::string name;
         bool is_dir;
     };
-    std::vector<Entry> list() const;
+    // Stops reading once it has `enough` entries.
+    std::vector<Entry> list(std::size_t enough = SIZE_MAX) const;
 
 private:
     // Whether a call's result is a success; false only for a missing name.
@@ -76,6 +79,7 @@ private:
 };
 
 // The entries of an open directory, less "." and "..".
-std::vector<Dir::Entry> list_entries(int directory, std::string_view what);
+std::vector<Dir::Entry> list_entries(int directory, std::string_view what,
+                                     std::size_t enough = SIZE_MAX);
 
 }  // namespace sampan
