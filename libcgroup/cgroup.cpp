@@ -7,26 +7,67 @@
 #include "libcgroup/freezer.hpp"
 #include "libcgroup/limits.hpp"
 #include "libcgroup/owner.hpp"
+#include "libcgroup/systemd/unit.hpp"
 #include "libcgroup/tree.hpp"
 #include "libcgroup/v1/cpuset.hpp"
 #include "libcgroup/v2/controllers.hpp"
 
 namespace sampan::cgroup {
+namespace {
+
+std::vector<systemd::Property> unit_properties(std::span<const Batch> batches) {
+    std::vector<Write> writes;
+    for (const Batch& batch : batches) {
+        for (const Write& write : batch.writes.list) {
+            // systemd knows these on v2 only.
+            const bool is_v2_only = write.file.starts_with("cpuset.") || write.file == "cpu.idle";
+            if (batch.member->is_v2 || !is_v2_only) writes.push_back(write);
+        }
+    }
+    return systemd::properties_for(writes);
+}
+
+// Any change makes systemd write all its files again. On v1 it denies every device and then allows
+// them one by one, which no process must see; on v2 it clears a setting that it has no name for.
+void tell_systemd(const Location& location, const std::vector<systemd::Property>& properties) {
+    const auto tell = [&] { systemd::set_properties(location, properties); };
+    if (find_v1(location, "devices") != nullptr) return while_frozen(location, tell);
+    const Node node(anchor_of(location));
+    const bool dies_together = node.number("memory.oom.group") != 0;
+    tell();
+    if (dies_together) node.write("memory.oom.group", "1");
+}
+
+}  // namespace
 
 bool Cgroup::is_ours() const {
-    if (is_marked_) return true;
+    if (is_marked_ || location_.members.empty()) return true;
     const auto mark = read_mark(location_);
     return !mark || mark->owner == location_.owner;
+}
+
+template <typename Action>
+void Cgroup::contend(const Action& action) {
+    try {
+        action();
+    } catch (const Error& error) {
+        if (error.code() == EEXIST) location_ = {};
+        throw;
+    }
 }
 
 // Of several creates that were given one new path, the one that makes the anchor goes on.
 Fd Cgroup::make_anchor() {
     const Member& anchor = anchor_of(location_);
     const Node node(anchor);
-    if (!make_cgroup(anchor) && anchor.new_levels != 0 && !location_.is_adopted) {
-        location_.members.clear();
-        fail("the cgroup {} has just been made for another container", node.path());
-    }
+    const bool has_unit = location_.driver == Driver::systemd;
+    contend([&] {
+        if (has_unit && anchor.is_v2) return;
+        if (make_cgroup(anchor) || anchor.new_levels == 0 || location_.is_adopted || has_unit)
+            return;
+        fail_with(EEXIST, "make the cgroup {}, which another container has just taken",
+                  node.path());
+    });
     Fd directory = node.open("", O_RDONLY | O_DIRECTORY);
     set_mark(directory, location_);
     is_marked_ = true;
@@ -41,7 +82,16 @@ Fd Cgroup::make_birthplace() {
     return directory;
 }
 
-std::vector<Fd> Cgroup::make(pid_t, const Resources& resources, const UnitProperties&) {
+std::vector<Fd> Cgroup::make(pid_t pid, const Resources& resources,
+                             const UnitProperties& properties) {
+    const std::vector<Batch> limits =
+        plan_limits(location_, with_present_values(location_, resources));
+    if (location_.driver == Driver::systemd) {
+        std::vector<systemd::Property> all = unit_properties(limits);
+        for (const auto& [name, text] : properties)
+            all.push_back(systemd::parse_property(name, text));
+        contend([&] { systemd::start_unit(location_, pid, all); });
+    }
     if (!is_marked_ && !location_.members.empty()) make_anchor();
     std::vector<Fd> task_files;
     for (const Member& member : location_.members) {
@@ -50,14 +100,21 @@ std::vector<Fd> Cgroup::make(pid_t, const Resources& resources, const UnitProper
         if (has_word(member.controllers, ',', "cpuset")) v1::inherit_cpuset(member, is_new);
         task_files.push_back(Node(member).open("tasks", O_WRONLY));
     }
-    apply_limits(location_, with_present_values(location_, resources));
+    apply_limits(limits);
     return task_files;
 }
 
 void Cgroup::set(const Resources& resources) const {
-    if (!location_.members.empty() && !is_ours())
-        fail("the cgroup now belongs to another container");
-    apply_limits(location_, with_present_values(location_, resources));
+    if (!is_ours()) fail("the cgroup now belongs to another container");
+    const std::vector<Batch> limits =
+        plan_limits(location_, with_present_values(location_, resources));
+    // The kernel judges the values first, so that systemd never keeps one that was refused.
+    apply_limits(limits);
+    if (location_.driver != Driver::systemd || location_.members.empty()) return;
+    if (const auto properties = unit_properties(limits); !properties.empty()) {
+        tell_systemd(location_, properties);
+        apply_limits(limits);  // systemd rounds some
+    }
 }
 
 void Cgroup::set_devices(std::span<const DeviceRule> rules, bool rootless) const {
@@ -67,6 +124,11 @@ void Cgroup::set_devices(std::span<const DeviceRule> rules, bool rootless) const
     if (member == nullptr) {
         if (rootless || policy.allows_everything()) return;
         fail("device rules need the v1 devices controller or cgroup v2, and neither is mounted");
+    }
+    // On v2 systemd leaves sampan's filter alone, and one of its own could only get in the way.
+    if (location_.driver == Driver::systemd && !member->is_v2 && !policy.allows_everything() &&
+        !rootless) {
+        systemd::set_properties(location_, systemd::properties_for(policy));
     }
     try {
         apply_device_policy(*member, policy);
@@ -91,7 +153,9 @@ void Cgroup::delegate(uid_t owner) const {
 }
 
 void Cgroup::remove(bool with_parents) const {
-    if (location_.members.empty() || !is_ours()) return;
+    if (!is_ours()) return;
+    if (location_.driver == Driver::systemd) systemd::stop_unit(location_);
+    if (location_.members.empty()) return;
     const auto remove_member = [&](const Member& member) {
         if (member.new_levels != 0) remove_cgroup(Node(member));
         if (with_parents) remove_new_parents(member);

@@ -6,7 +6,9 @@
 #include "arch/linux/error.hpp"
 #include "arch/linux/text.hpp"
 #include "libcgroup/cgroup.hpp"
+#include "libcgroup/layout.hpp"
 #include "libcgroup/node.hpp"
+#include "libcgroup/systemd/unit.hpp"
 
 namespace sampan::cgroup {
 namespace {
@@ -32,17 +34,16 @@ void descend(Location& target, const Location& container, std::string_view sub_c
 
 // An init such as systemd moves to a cgroup below its own and enables controllers there, after
 // which the container's cgroup can hold no process.
-Fd open_habitable(const Node& node, pid_t init) {
-    Fd found;
-    if (!node.read("cgroup.subtree_control").empty()) {
-        for_each_below(Dir::current().open_dir(node.path()),
-                       [&](const Dir&, const std::string&, const Dir& child) {
-                           const std::vector<pid_t> pids = own_processes(child);
-                           if (std::ranges::find(pids, init) != pids.end())
-                               found = child.open(".", O_PATH);
-                       });
-    }
-    return found ? std::move(found) : node.open("", O_PATH | O_DIRECTORY);
+std::string habitable_part(const Node& node, pid_t init) {
+    std::string below;
+    if (node.read("cgroup.subtree_control").empty()) return below;
+    for_each_below(Dir::current().open_dir(node.path()),
+                   [&](const Dir&, const std::string&, const Dir& child) {
+                       const std::vector<pid_t> pids = own_processes(child);
+                       if (std::ranges::find(pids, init) != pids.end())
+                           below = child.path().substr(node.path().size());
+                   });
+    return below;
 }
 
 }  // namespace
@@ -67,13 +68,25 @@ Entrance Cgroup::entrance(pid_t init, std::span<const std::string> sub_cgroups) 
     for (const Member& member : target.members) {
         if (!member.is_v2) {
             entrance.task_files.push_back(Node(member).open("tasks", O_WRONLY));
-        } else if (member.path == find_v2(location_)->path) {
-            entrance.v2_directory = open_habitable(Node(member), init);
+            continue;
+        }
+        const Member& top = *find_v2(location_);
+        std::string below = member.path.substr(top.path.size());
+        if (below.empty()) below = habitable_part(Node(top), init);
+        // A login session lies outside the part of the tree that is delegated to its user.
+        if (location_.user_manager && !may_move_into(member)) {
+            entrance.through_systemd = below;
         } else {
-            entrance.v2_directory = Node(member).open("", O_PATH | O_DIRECTORY);
+            entrance.v2_directory = Node(top).open(below, O_PATH | O_DIRECTORY);
         }
     }
     return entrance;
+}
+
+void Cgroup::admit(const Entrance& entrance, pid_t pid) const {
+    if (entrance.v2_directory) move_into(entrance.v2_directory, pid);
+    if (entrance.through_systemd)
+        systemd::attach_to_unit(location_, *entrance.through_systemd, pid);
 }
 
 }  // namespace sampan::cgroup

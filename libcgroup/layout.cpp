@@ -100,7 +100,15 @@ bool place_by_mounts(Member& member, std::span<const MountEntry> mounts) {
     return true;
 }
 
-std::vector<Member> own_members() { return mounted_members(is_pure_v2(), true); }
+bool may_move_into(const Member& target) {
+    for (const Member& own : mounted_members(is_pure_v2(), true)) {
+        if (own.mount_point != target.mount_point) continue;
+        Node common(target);
+        while (!is_at_or_below(Node(own).path(), common.path())) common = common.parent();
+        return Dir::current().is_writable(common.path_of("cgroup.procs"));
+    }
+    return false;
+}
 
 std::vector<Member> find_members(std::string_view path) {
     const std::string below = clean_path(path);

@@ -15,8 +15,8 @@ namespace sampan::cgroup {
 // controllers below it.
 std::vector<Member> find_members(std::string_view path);
 
-// The caller's own cgroup in each mounted hierarchy.
-std::vector<Member> own_members();
+// On v2, moving a process takes the right to write to the cgroup that holds both it and `target`.
+bool may_move_into(const Member& target);
 
 // The lines of /proc/PID/cgroup, with no mount points yet.
 std::vector<Member> parse_memberships(std::string_view text);

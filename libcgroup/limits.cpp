@@ -65,16 +65,37 @@ void plan_net_prio(const Resources& resources, Writes& writes) {
     }
 }
 
+void plan_unified(const Resources& resources, Writes& writes) {
+    for (const auto& [file, value] : resources.unified) {
+        const std::string setting = fmt::format("unified[\"{}\"]", file);
+        if (file.find('.') == std::string::npos) fail("{}: expected CONTROLLER.PARAMETER", setting);
+        // These are no limits: they would draw the host's processes in, or stop the container's.
+        if (has_word("cgroup.procs cgroup.threads cgroup.kill cgroup.freeze", ' ', file)) {
+            fail("{}: this file is the runtime's to write", setting);
+        }
+        // The kernel takes one line with each write, and does not notice a write of nothing.
+        const auto lines = split(value, '\n');
+        for (const std::string_view line : lines) writes.add(setting, file, std::string(line));
+        if (lines.empty()) writes.add(setting, file, "\n");
+    }
+}
+
+struct Controller {
+    using Plan = void (*)(const Resources& resources, Writes& writes);
+    std::string_view v1_name;
+    Plan v1_plan;
+    Plan v2_plan;  // null if v2 has no such controller
+};
 constexpr std::array<Controller, 9> table{{
-    {"cpuset", "cpuset", plan_cpuset, plan_cpuset},
-    {"cpu", "cpu", v1::plan_cpu, v2::plan_cpu},
-    {"memory", "memory", v1::plan_memory, v2::plan_memory},
-    {"blkio", "io", v1::plan_io, v2::plan_io},
-    {"pids", "pids", plan_pids, plan_pids},
-    {"hugetlb", "hugetlb", plan_hugetlb<false>, plan_hugetlb<true>},
-    {"rdma", "rdma", plan_rdma, plan_rdma},
-    {"net_cls", "", plan_net_cls, nullptr},
-    {"net_prio", "", plan_net_prio, nullptr},
+    {"cpuset", plan_cpuset, plan_cpuset},
+    {"cpu", v1::plan_cpu, v2::plan_cpu},
+    {"memory", v1::plan_memory, v2::plan_memory},
+    {"blkio", v1::plan_io, v2::plan_io},
+    {"pids", plan_pids, plan_pids},
+    {"hugetlb", plan_hugetlb<false>, plan_hugetlb<true>},
+    {"rdma", plan_rdma, plan_rdma},
+    {"net_cls", plan_net_cls, nullptr},
+    {"net_prio", plan_net_prio, nullptr},
 }};
 
 std::string_view controller_of(const Write& write) {
@@ -157,23 +178,6 @@ Write& Writes::add(std::string_view setting, std::string_view file, std::string 
 
 std::string amount_text(std::int64_t amount) { return amount < 0 ? "max" : std::to_string(amount); }
 
-std::span<const Controller> controllers() { return table; }
-
-void plan_unified(const Resources& resources, Writes& writes) {
-    for (const auto& [file, value] : resources.unified) {
-        const std::string setting = fmt::format("unified[\"{}\"]", file);
-        if (file.find('.') == std::string::npos) fail("{}: expected CONTROLLER.PARAMETER", setting);
-        // These are no limits: they would draw the host's processes in, or stop the container's.
-        if (has_word("cgroup.procs cgroup.threads cgroup.kill cgroup.freeze", ' ', file)) {
-            fail("{}: this file is the runtime's to write", setting);
-        }
-        // The kernel takes one line with each write, and does not notice a write of nothing.
-        const auto lines = split(value, '\n');
-        for (const std::string_view line : lines) writes.add(setting, file, std::string(line));
-        if (lines.empty()) writes.add(setting, file, "\n");
-    }
-}
-
 Resources with_present_values(const Location& location, Resources resources) {
     const auto as_limit = [](std::string_view text) {
         return parse_number<std::int64_t>(text).value_or(-1);
@@ -186,6 +190,8 @@ Resources with_present_values(const Location& location, Resources resources) {
     Cpu& cpu = resources.cpu;
     const bool has_quota = cpu.quota.value_or(0) != 0;
     home = find_home(location, "cpu");
+    // To systemd, "not idle" would mean "back to the default weight".
+    if (cpu.idle == 0 && (home == nullptr || Node(*home).number("cpu.idle") == 0)) cpu.idle.reset();
     if (home == nullptr || has_quota == (cpu.period.value_or(0) != 0)) return resources;
     const Node node(*home);
     const std::string both =
@@ -200,29 +206,32 @@ Resources with_present_values(const Location& location, Resources resources) {
     return resources;
 }
 
-void apply_limits(const Location& location, const Resources& resources) {
-    // Everything is planned first, so that a setting that is refused leaves the others unchanged.
-    std::vector<std::pair<const Member*, Writes>> plans;
-    for (const Controller& controller : table) {
-        const Member* home = find_home(location, controller.v1_name);
-        if (home != nullptr && home->is_v2 && controller.v2_name.empty()) home = nullptr;
+std::vector<Batch> plan_limits(const Location& location, const Resources& resources) {
+    std::vector<Batch> batches;
+    for (const auto& [name, v1_plan, v2_plan] : table) {
+        const Member* home =
+            v2_plan != nullptr ? find_home(location, name) : find_v1(location, name);
         Writes writes;
-        (home != nullptr && home->is_v2 ? controller.v2_plan : controller.v1_plan)(resources,
-                                                                                   writes);
+        (home != nullptr && home->is_v2 ? v2_plan : v1_plan)(resources, writes);
         if (home == nullptr) {
-            refuse_all(location, writes, controller.v1_name);
-        } else {
-            plans.emplace_back(home, std::move(writes));
+            refuse_all(location, writes, name);
+        } else if (!writes.list.empty()) {
+            batches.push_back({home, std::move(writes)});
         }
     }
     if (!resources.unified.empty()) {
         if (find_v2(location) == nullptr) fail("unified: the container has no v2 cgroup");
-        plan_unified(resources, plans.emplace_back(find_v2(location), Writes()).second);
+        batches.push_back({.member = find_v2(location)});
+        plan_unified(resources, batches.back().writes);
     }
     if (const Member* home = find_home(location, "memory")) {
         refuse_limit_below_usage(Node(*home), resources.memory);
     }
-    for (const auto& [member, writes] : plans) perform_all(*member, writes);
+    return batches;
+}
+
+void apply_limits(std::span<const Batch> batches) {
+    for (const auto& [member, writes] : batches) perform_all(*member, writes);
 }
 
 }  // namespace sampan::cgroup

@@ -42,23 +42,18 @@ public:
     std::vector<Write> list;
 };
 
-// What one controller needs written, for each version. A v2 plan fails on what v2 cannot do.
-using Plan = void (*)(const Resources& resources, Writes& writes);
-struct Controller {
-    std::string_view v1_name;
-    std::string_view v2_name;  // empty if v2 has no such controller
-    Plan v1_plan;
-    Plan v2_plan;
-};
-std::span<const Controller> controllers();
-
-void plan_unified(const Resources& resources, Writes& writes);
-
-// v2 keeps in one file, or as a difference, what v1 keeps apart, so a change of one half needs the
-// other half's present value.
+// v2 and systemd keep as one value what v1 keeps as two, so a change of one needs the other.
 Resources with_present_values(const Location& location, Resources resources);
 
-void apply_limits(const Location& location, const Resources& resources);
+// The writes for one of a location's members.
+struct Batch {
+    const Member* member = nullptr;
+    Writes writes;
+};
+
+// All is planned before any is written, so a setting that is refused leaves the others unchanged.
+std::vector<Batch> plan_limits(const Location& location, const Resources& resources);
+void apply_limits(std::span<const Batch> batches);
 
 // "max" for a negative number.
 std::string amount_text(std::int64_t amount);

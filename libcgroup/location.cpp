@@ -8,23 +8,15 @@
 #include "libcgroup/layout.hpp"
 #include "libcgroup/node.hpp"
 #include "libcgroup/owner.hpp"
+#include "libcgroup/systemd/unit.hpp"
 #include "libcgroup/tree.hpp"
 
 namespace sampan::cgroup {
 namespace {
 
-// On v2, moving a process also takes the right to write to the cgroup that holds both ends.
-bool may_move_between(const Member& from, const Member& to) {
-    Node common(to);
-    while (!is_at_or_below(Node(from).path(), common.path())) common = common.parent();
-    return Dir::current().is_writable(common.path_of("cgroup.procs"));
-}
-
-bool may_use(const Member& member) {
+bool may_use(const Member& member, Driver driver) {
     if (!Dir::current().is_writable(deepest_existing(member).path())) return false;
-    if (!member.is_v2) return true;
-    const Location own{.members = own_members()};
-    return may_move_between(find_v2(own) != nullptr ? *find_v2(own) : member, member);
+    return !member.is_v2 || driver == Driver::systemd || may_move_into(member);
 }
 
 void refuse_if_unfit(const Location& location) {
@@ -54,16 +46,24 @@ void adopt_if_left_over(Location& location) {
 Location locate(const Request& request) {
     Location location{.driver = request.driver, .owner = new_owner()};
     if (request.driver == Driver::disabled) return location;
-    if (request.driver == Driver::systemd) fail("the systemd cgroup driver is not built yet");
-    location.members = find_members(request.path.empty() ? request.id : request.path);
+    const bool has_unit = request.driver == Driver::systemd;
+    location.members = find_members(has_unit               ? systemd::name_unit(request, location)
+                                    : request.path.empty() ? request.id
+                                                           : request.path);
     for (Member& member : location.members) member.new_levels = count_missing_levels(member);
     if (request.rootless) {
-        std::erase_if(location.members, [](const Member& member) { return !may_use(member); });
+        std::erase_if(location.members,
+                      [&](const Member& member) { return !may_use(member, request.driver); });
     } else if (location.members.empty()) {
         fail("no cgroup hierarchy is mounted: mount cgroup2 on /sys/fs/cgroup");
     }
     refuse_if_unfit(location);
-    adopt_if_left_over(location);
+    if (has_unit) {
+        // The unit's name makes its cgroups ours; those of the slices stay systemd's.
+        for (Member& member : location.members) member.new_levels = 1;
+    } else {
+        adopt_if_left_over(location);
+    }
     return location;
 }
 

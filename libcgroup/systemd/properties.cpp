@@ -1,0 +1,154 @@
+#include "libcgroup/systemd/properties.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "arch/linux/error.hpp"
+#include "arch/linux/text.hpp"
+#include "libcgroup/node.hpp"
+
+namespace sampan::cgroup::systemd {
+namespace {
+
+constexpr std::uint64_t microseconds_per_second = 1'000'000;
+
+// Files that hold one number.
+struct Counterpart {
+    std::string_view file;
+    const char* property;
+    std::uint64_t least = 0;  // systemd refuses less
+    unsigned since_version = 0;
+};
+constexpr std::array<Counterpart, 12> counterparts{{
+    {"cpu.shares", "CPUShares"},
+    {"cpu.weight", "CPUWeight"},
+    {"memory.limit_in_bytes", "MemoryLimit", 1},
+    {"memory.max", "MemoryMax", 1},
+    {"memory.high", "MemoryHigh", 1},
+    {"memory.low", "MemoryLow"},
+    {"memory.min", "MemoryMin", 0, 240},
+    {"memory.swap.max", "MemorySwapMax"},
+    {"memory.zswap.max", "MemoryZSwapMax", 0, 253},
+    {"blkio.weight", "BlockIOWeight", 10},
+    {"io.weight", "IOWeight"},
+    // With 1 as with 0, the process that is there cannot fork.
+    {"pids.max", "TasksMax", 1},
+}};
+
+// As the kernel reads an amount: "max", -1, or a number with perhaps K, M, G or T after it.
+std::optional<std::uint64_t> parse_limit(std::string_view text) {
+    if (text == "max" || text.starts_with('-')) return unlimited;
+    const std::size_t unit =
+        text.empty() ? text.npos : std::string_view("KkMmGgTt").find(text.back());
+    if (unit == text.npos) return parse_number<std::uint64_t>(text);
+    const auto number = parse_number<std::uint32_t>(text.substr(0, text.size() - 1));
+    if (!number) return std::nullopt;
+    return std::uint64_t{*number} << (10 * (unit / 2 + 1));
+}
+
+// The last write to a file decides. Of a weight, only the default is a unit's property.
+std::optional<std::string_view> last_value(std::span<const Write> writes, std::string_view file) {
+    std::optional<std::string_view> found;
+    for (const Write& write : writes) {
+        if (write.file != file && write.other_file != file) continue;
+        std::string_view value = trim(write.file == file ? write.value : write.other_value);
+        if (value.starts_with("default ")) value.remove_prefix(8);
+        if (value.find(':') == value.npos) found = value;
+    }
+    return found;
+}
+
+void add_cpu_quota(std::vector<Property>& properties, std::span<const Write> writes) {
+    auto quota_text = last_value(writes, "cpu.cfs_quota_us");
+    auto period_text = last_value(writes, "cpu.cfs_period_us");
+    const auto halves = split(last_value(writes, "cpu.max").value_or(""), ' ');
+    if (!halves.empty()) quota_text = halves[0];
+    if (halves.size() > 1) period_text = halves[1];
+    const std::uint64_t period = parse_limit(period_text.value_or("100000")).value_or(0);
+    if (period == 0) return;
+    if (period_text) properties.push_back({"CPUQuotaPeriodUSec", Value::uint64(period), 242});
+    const auto quota = parse_limit(quota_text.value_or(""));
+    if (!quota) return;
+    // A reload reads the quota back in whole percent, and would take 0% for no limit.
+    const std::uint64_t per_second =
+        *quota > unlimited / microseconds_per_second / 2
+            ? unlimited
+            : std::max<std::uint64_t>((*quota * microseconds_per_second + period - 1) / period,
+                                      10'000);
+    properties.push_back({"CPUQuotaPerSecUSec", Value::uint64(per_second)});
+}
+
+void add_bitmap(std::vector<Property>& properties, const char* name,
+                std::optional<std::string_view> list) {
+    const auto indices = list ? parse_index_list(*list) : std::nullopt;
+    if (!indices) return;
+    std::vector<Value> bytes(indices->empty() ? 0 : indices->back() / 8 + 1, {.type = "y"});
+    for (const unsigned index : *indices) bytes[index / 8].number |= 1U << (index % 8);
+    properties.push_back({name, Value::array("y", std::move(bytes)), 244});
+}
+
+Value microseconds_from(const Value& seconds) {
+    const bool is_number = size_of_number(seconds.type[0]) != 0 && seconds.type != "b";
+    const double amount = seconds.type == "d" ? std::bit_cast<double>(seconds.number)
+                                              : static_cast<double>(seconds.number);
+    if (!is_number || amount < 0 || amount > 1e12) fail("expected a number of seconds");
+    return Value::uint64(static_cast<std::uint64_t>(amount * microseconds_per_second + 0.5));
+}
+
+}  // namespace
+
+std::vector<Property> properties_for(std::span<const Write> writes) {
+    std::vector<Property> properties;
+    // systemd keeps idleness as the weight 0. A real weight comes later, and so wins over "unset".
+    const auto idle = last_value(writes, "cpu.idle");
+    if (idle == "0") properties.push_back({"CPUWeight", Value::uint64(unlimited), 252});
+    for (const auto& [file, name, least, since_version] : counterparts) {
+        if (const auto amount = parse_limit(last_value(writes, file).value_or(""))) {
+            properties.push_back({name, Value::uint64(std::max(*amount, least)), since_version});
+        }
+    }
+    if (idle == "1") properties.push_back({"CPUWeight", Value::uint64(0), 252});
+    add_cpu_quota(properties, writes);
+    add_bitmap(properties, "AllowedCPUs", last_value(writes, "cpuset.cpus"));
+    add_bitmap(properties, "AllowedMemoryNodes", last_value(writes, "cpuset.mems"));
+    return properties;
+}
+
+std::vector<Property> properties_for(const DevicePolicy& policy) {
+    if (policy.allows_everything()) return {};
+    std::vector<Value> allowed;
+    for (const DeviceRule& rule : policy.exceptions) {
+        if (policy.allows_by_default || (!rule.major && rule.minor)) {
+            fail(
+                "devices: systemd on cgroup v1 cannot keep the rule \"{}\": it only allows, and "
+                "only by major number",
+                device_rule_text(rule));
+        }
+        const char* kind = rule.type == DeviceRule::Type::block ? "block" : "char";
+        const std::string name =
+            rule.minor ? fmt::format("/dev/{}/{}:{}", kind, *rule.major, *rule.minor)
+                       : fmt::format("{}-{}", kind, rule.major ? std::to_string(*rule.major) : "*");
+        allowed.push_back(
+            Value::tuple({Value::string(name), Value::string(access_text(rule.access))}));
+    }
+    return {{"DevicePolicy", Value::string("strict")},
+            {"DeviceAllow", Value::array("(ss)", std::move(allowed))}};
+}
+
+Property parse_property(const std::string& name, std::string_view text) {
+    return in_context(fmt::format("the systemd property \"{}\"", name), [&]() -> Property {
+        const auto is_letter = [](char letter) {
+            return (letter | 0x20) >= 'a' && (letter | 0x20) <= 'z';
+        };
+        if (name.size() < 3 || !std::ranges::all_of(name, is_letter))
+            fail("a name is three or more letters");
+        // These would draw the host's processes in, or move the cgroup from where it is recorded.
+        if (has_word("PIDs PIDFDs Slice", ' ', name)) fail("it is the runtime's to set");
+        const Value value = parse_variant_text(text);
+        if (!name.ends_with("Sec") || name.ends_with("USec")) return {name, value};
+        return {name.substr(0, name.size() - 3) + "USec", microseconds_from(value)};
+    });
+}
+
+}  // namespace sampan::cgroup::systemd

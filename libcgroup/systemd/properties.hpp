@@ -1,0 +1,28 @@
+// Whenever systemd reloads or changes a unit, it writes the control files that it knows from the
+// unit's properties. So what sampan writes to those files, it must tell systemd too.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "libcgroup/devices.hpp"
+#include "libcgroup/limits.hpp"
+#include "libcgroup/systemd/message.hpp"
+
+namespace sampan::cgroup::systemd {
+
+struct Property {
+    std::string name;
+    Value value;
+    // An older systemd knows neither the property nor its file.
+    unsigned since_version = 0;
+};
+
+std::vector<Property> properties_for(std::span<const Write> writes);
+std::vector<Property> properties_for(const DevicePolicy& policy);
+
+// One from the config. A name that ends in "Sec" takes seconds, as in a unit file.
+Property parse_property(const std::string& name, std::string_view text);
+
+}  // namespace sampan::cgroup::systemd

@@ -1,0 +1,174 @@
+#include "libcgroup/systemd/unit.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "arch/linux/error.hpp"
+#include "arch/linux/text.hpp"
+#include "libcgroup/node.hpp"
+#include "libcgroup/systemd/manager.hpp"
+
+namespace sampan::cgroup::systemd {
+namespace {
+
+constexpr std::size_t longest_name = 255;
+
+// As systemd-escape writes what a unit's name cannot hold.
+std::string escape(std::string_view text) {
+    std::string name;
+    for (const char letter : text) {
+        const bool is_plain =
+            (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
+            (letter >= '0' && letter <= '9') || std::string_view("-_.\\").find(letter) != text.npos;
+        name += is_plain ? std::string(1, letter)
+                         : fmt::format("\\x{:02x}", static_cast<unsigned char>(letter));
+    }
+    return name;
+}
+
+// systemd keeps its directories' names apart from those of control files.
+std::string directory_of(std::string_view unit) {
+    const bool could_clash = unit.starts_with('_') || unit.starts_with('.') ||
+                             unit.starts_with("cgroup.") ||
+                             has_word("cpu cpuacct cpuset io blkio memory devices pids", ' ',
+                                      unit.substr(0, unit.rfind('.')));
+    return fmt::format("{}{}", could_clash ? "_" : "", unit);
+}
+
+// The root of a user namespace is either a user's engine, or the root of a container that runs
+// its own systemd.
+bool belongs_to_user(const Request& request) {
+    const char* runtime = std::getenv("XDG_RUNTIME_DIR");
+    const std::string_view directory = runtime != nullptr ? runtime : "";
+    return request.rootless &&
+           (::geteuid() != 0 || (!directory.empty() && directory != "/run/user/0"));
+}
+
+// Reads "252.22-1" and "v239".
+unsigned version_of(Manager& manager) {
+    const std::string text = manager.property("Version");
+    const std::size_t start = std::min(text.find_first_of("0123456789"), text.size());
+    return parse_number<unsigned>(std::string_view(text).substr(start, 3)).value_or(0);
+}
+
+Value known_properties(Manager& manager, const std::vector<Property>& properties) {
+    const unsigned version =
+        std::ranges::any_of(properties, &Property::since_version) ? version_of(manager) : 0;
+    std::vector<Value> known;
+    for (const auto& [name, value, since_version] : properties) {
+        if (since_version <= version)
+            known.push_back(Value::tuple({Value::string(name), Value::variant(value)}));
+    }
+    return Value::array("(sv)", std::move(known));
+}
+
+Value pid_list(pid_t pid) {
+    return Value::array("u", {{.type = "u", .number = static_cast<std::uint32_t>(pid)}});
+}
+
+// False if `action` fails with `code`.
+template <typename Action>
+bool unless(int code, const Action& action) {
+    try {
+        action();
+        return true;
+    } catch (const Error& error) {
+        if (error.code() != code) throw;
+        return false;
+    }
+}
+
+// A unit that has failed keeps its name until it is reset.
+void reset_failed(Manager& manager, const std::string& unit) {
+    unless(ENOENT, [&] { manager.call("ResetFailedUnit", {Value::string(unit)}); });
+}
+
+}  // namespace
+
+std::string cgroup_of_unit(std::string_view slice, std::string_view unit) {
+    if (slice == "-.slice") return directory_of(unit);
+    const std::string_view stem = slice.substr(0, slice.rfind('.'));
+    if (!slice.ends_with(".slice") || escape(slice) != slice || stem.empty() ||
+        stem.starts_with('-') || stem.ends_with('-') || stem.find("--") != stem.npos) {
+        fail("\"{}\" is not the name of a systemd slice", slice);
+    }
+    std::string path;
+    for (std::size_t end = stem.find('-'); end != stem.npos; end = stem.find('-', end + 1)) {
+        path += directory_of(fmt::format("{}.slice", stem.substr(0, end))) + "/";
+    }
+    return fmt::format("{}{}/{}", path, directory_of(slice), directory_of(unit));
+}
+
+std::string name_unit(const Request& request, Location& location) {
+    const std::string path = request.path.empty() ? ":sampan:" + request.id : request.path;
+    const std::size_t first = path.find(':'), last = path.rfind(':');
+    if (std::ranges::count(path, ':') != 2 || path.ends_with(':')) {
+        fail("the systemd driver expects the cgroup path \"slice:prefix:name\", got \"{}\"", path);
+    }
+    if (path.ends_with(".slice"))
+        fail("the cgroup path \"{}\" names a slice, which can hold no process", path);
+    const std::string prefix = path.substr(first + 1, last - first - 1);
+    location.user_manager = belongs_to_user(request);
+    location.slice = first != 0              ? path.substr(0, first)
+                     : location.user_manager ? "user.slice"
+                                             : "system.slice";
+    location.unit = escape(
+        fmt::format("{}{}{}.scope", prefix, prefix.empty() ? "" : "-", path.substr(last + 1)));
+    if (location.unit.size() > longest_name)
+        fail_with(ENAMETOOLONG, "the systemd unit {}", location.unit);
+    const std::string below = cgroup_of_unit(location.slice, location.unit);
+    return join_path(location.user_manager ? Manager(true).property("ControlGroup") : "", below);
+}
+
+void start_unit(const Location& location, pid_t pid, const std::vector<Property>& properties) {
+    std::vector<Property> all{{"Description", Value::string("sampan container " + location.unit)},
+                              {"Slice", Value::string(location.slice)},
+                              {"PIDs", pid_list(pid)},
+                              {"Delegate", Value::boolean(true)},
+                              {"DefaultDependencies", Value::boolean(false)}};
+    for (const char* accounting :
+         {"CPUAccounting", "MemoryAccounting", "IOAccounting", "TasksAccounting"}) {
+        all.push_back({accounting, Value::boolean(true)});
+    }
+    all.insert(all.end(), properties.begin(), properties.end());
+    Manager manager(location.user_manager);
+    const std::vector<Value> arguments{Value::string(location.unit), Value::string("fail"),
+                                       known_properties(manager, all),
+                                       Value::array("(sa(sv))", {})};
+    const auto start = [&] { manager.run_job("StartTransientUnit", arguments); };
+    // The name may still be held by a scope whose last process has just ended.
+    const bool has_started = Deadline::in_seconds(1).poll_until([&] {
+        if (unless(EEXIST, start)) return true;
+        reset_failed(manager, location.unit);
+        return false;
+    });
+    if (!has_started) start();
+}
+
+void set_properties(const Location& location, const std::vector<Property>& properties) {
+    Manager manager(location.user_manager);
+    const Value only_until_reboot = Value::boolean(true);
+    manager.call("SetUnitProperties", {Value::string(location.unit), only_until_reboot,
+                                       known_properties(manager, properties)});
+}
+
+void attach_to_unit(const Location& location, std::string_view sub_cgroup, pid_t pid) {
+    Manager(location.user_manager)
+        .call("AttachProcessesToUnit",
+              {Value::string(location.unit), Value::string(sub_cgroup), pid_list(pid)});
+}
+
+void stop_unit(const Location& location) {
+    // A create that failed for want of systemd must still be undone.
+    std::optional<Manager> manager;
+    const auto connect = [&] { manager.emplace(location.user_manager); };
+    if (!unless(ENOTCONN, connect)) return;
+    const auto stop = [&] {
+        manager->run_job("StopUnit", {Value::string(location.unit), Value::string("replace")});
+    };
+    if (unless(ENOENT, stop)) reset_failed(*manager, location.unit);
+}
+
+}  // namespace sampan::cgroup::systemd
