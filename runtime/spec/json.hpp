@@ -42,7 +42,8 @@ public:
     // False if the value is absent or null.
     explicit operator bool() const;
 
-    // A field of an object, in any letter case. A field of an absent object is absent.
+    // A field of an object, in any letter case. A field of an absent object is absent. The text of
+    // `name` must last as long as the document.
     Value operator[](std::string_view name) const;
     // Those of an absent array or object are none.
     Children elements() const;
@@ -84,6 +85,8 @@ public:
     void reject(fmt::format_string<Args...> format, Args&&... args) const {
         report(format, fmt::make_format_args(args...));
     }
+    // A warning that names this field, which an Audit takes too.
+    void caution(const std::string& message) const;
     // Such as "mounts[3].options".
     std::string path() const;
 
@@ -153,7 +156,7 @@ struct Audit {
         std::string message;
     };
     std::vector<Fault> faults;
-    std::vector<std::pair<std::uint32_t, std::string_view>> asked;  // object, and field name
+    std::vector<Fault> cautions;
 };
 
 class Document {
@@ -165,12 +168,12 @@ public:
 
     Value root() const { return {this, 0}; }
 
-    // Under an Audit: the fields that the reader never asked for, in objects that it did look into.
-    struct Unread {
+    // The first few fields that no one asked for, in objects whose other fields were asked for.
+    struct Stray {
         Value field;
-        std::vector<std::string_view> known_names;
+        std::optional<Value> meant;  // an absent field: spelt alike, or one level up or down
     };
-    std::vector<Unread> unread_fields() const;
+    std::vector<Stray> stray_fields() const;
 
 private:
     friend class Value;
@@ -184,6 +187,8 @@ private:
     // In the order of the text, so that a value's children follow it.
     struct Node {
         Value::Type type;
+        mutable bool was_searched;  // for a field, by name
+        mutable bool was_found;
         std::uint32_t parent;
         std::uint32_t next;  // the first node that is not within this one
         Span key;            // in an array, `offset` is the position
@@ -192,12 +197,14 @@ private:
             Span text;
         };
     };
+    std::optional<Value> meant_by(Value stray) const;
     std::string_view view(Span span) const { return {strings_.data() + span.offset, span.size}; }
 
     std::string origin_;
     Audit* audit_;
     std::vector<Node> nodes_;
     std::string strings_;
+    mutable std::vector<Value> absent_fields_;
 };
 
 // A value to be written. Objects keep the order in which members were added.

@@ -35,6 +35,13 @@ std::string cause_in(std::string_view message) {
     return "expected a value or punctuation: strings and keys go in double quotes";
 }
 
+// Where a number such as 0644 starts, if its last digit is at `end`.
+std::optional<std::size_t> leading_zero_before(std::string_view text, std::size_t end) {
+    const std::size_t start = text.find_last_not_of("0123456789", end) + 1;
+    if (start < end && text[start] == '0') return start;
+    return std::nullopt;
+}
+
 void check_encoding(std::string_view text, std::string_view origin) {
     if (text.size() > max_size) fail("{} is larger than the limit of {} bytes", origin, max_size);
     if (trim(text).empty()) fail("{}: is empty", origin);
@@ -103,6 +110,9 @@ public:
         } else if ((found == '}' || found == ']') && previous != npos && text_[previous] == ',') {
             cause = "JSON allows no trailing comma";
             offset = previous;
+        } else if (const auto zero = leading_zero_before(text_, offset); zero && !is_in_string) {
+            cause = "JSON allows no leading zero, and has no octal numbers";
+            offset = *zero;
         }
         fail("{}: {}: {}", document_.origin_, line_and_column(text_, offset), cause);
     }
@@ -131,7 +141,7 @@ private:
             ++parent.number;
         }
         const auto next = static_cast<std::uint32_t>(nodes().size() + 1);
-        nodes().push_back({type, open_, next, key_, {number}});
+        nodes().push_back({type, false, false, open_, next, key_, {number}});
         return true;
     }
 

@@ -3,9 +3,14 @@
 #include "arch/linux/error.hpp"
 #include "arch/linux/text.hpp"
 #include "runtime/spec/json.hpp"
+#include "runtime/spec/spelling.hpp"
 
 namespace sampan::json {
 namespace {
+
+// Bounds on what is reported, which keep the cost of a document linear.
+constexpr std::size_t most_faults = 200;
+constexpr std::size_t most_strays = 50;
 
 // `.name` for a key that could be a field's name, else `["na.me"]`.
 std::string path_step(std::string_view key) {
@@ -32,14 +37,16 @@ Value::operator bool() const {
 
 Value Value::operator[](std::string_view name) const {
     if (!missing_.empty()) return *this;
-    if (document_->audit_ != nullptr) document_->audit_->asked.emplace_back(index_, name);
+    document_->nodes_[index_].was_searched = true;
     Value found(document_, index_, name);
     for (const Value member : members()) {
         const std::string_view key = member.key();
         if (key.size() != name.size() || !equal_ignoring_case(key, name)) continue;
         if (found.missing_.empty()) member.reject("duplicate of the key {}", quote(found.key()));
         found = member;
+        document_->nodes_[member.index_].was_found = true;
     }
+    if (!found.missing_.empty()) document_->absent_fields_.push_back(found);
     return found;
 }
 
@@ -131,7 +138,6 @@ std::string Value::path() const {
 }
 
 void Value::report(fmt::string_view format, fmt::format_args args) const {
-    constexpr std::size_t most_faults = 200;
     const std::string where = path();
     const std::string message = fmt::vformat(format, args);
     Audit* audit = document_->audit_;
@@ -145,22 +151,40 @@ void Value::report(fmt::string_view format, fmt::format_args args) const {
     }
 }
 
-std::vector<Document::Unread> Document::unread_fields() const {
-    auto asked = audit_->asked;
-    std::ranges::sort(asked);
-    std::vector<Unread> unread;
-    for (auto question = asked.begin(); question != asked.end();) {
-        const std::uint32_t object = question->first;
-        std::vector<std::string_view> names;
-        for (; question != asked.end() && question->first == object; ++question) {
-            names.push_back(question->second);
-        }
-        for (const Value member : Value(this, object).members()) {
-            const auto matches = [&](auto name) { return equal_ignoring_case(name, member.key()); };
-            if (std::ranges::none_of(names, matches)) unread.push_back({member, names});
+void Value::caution(const std::string& message) const {
+    Audit* audit = document_->audit_;
+    if (audit == nullptr) {
+        warn("{}: {}: {}", document_->origin_, path(), message);
+    } else if (audit->cautions.size() < most_faults) {
+        audit->cautions.push_back({path(), message});
+    }
+}
+
+std::vector<Document::Stray> Document::stray_fields() const {
+    std::vector<Stray> strays;
+    for (std::uint32_t index = 1; index < nodes_.size() && strays.size() < most_strays; ++index) {
+        const Node& parent = nodes_[nodes_[index].parent];
+        if (nodes_[index].was_found || !parent.was_searched) continue;
+        const Value field(this, index);
+        if (parent.type == Value::Type::object) strays.push_back({field, meant_by(field)});
+    }
+    return strays;
+}
+
+std::optional<Value> Document::meant_by(Value stray) const {
+    const std::uint32_t object = nodes_[stray.index_].parent;
+    std::vector<std::string_view> names;
+    std::optional<Value> misplaced;
+    for (const Value absent : absent_fields_) {
+        if (absent.index_ == object) {
+            names.push_back(absent.missing_);
+        } else if (absent.index_ == nodes_[object].parent ||
+                   nodes_[absent.index_].parent == object) {
+            if (equal_ignoring_case(absent.missing_, stray.key())) misplaced = absent;
         }
     }
-    return unread;
+    const auto name = spec::likely_meant(stray.key(), names);
+    return name && !misplaced ? Value(this, object, *name) : misplaced;
 }
 
 }  // namespace sampan::json

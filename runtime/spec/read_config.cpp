@@ -3,7 +3,6 @@
 
 #include <climits>
 
-#include "arch/linux/error.hpp"
 #include "runtime/spec/parse.hpp"
 #include "runtime/spec/sections.hpp"
 
@@ -106,8 +105,21 @@ StringPairs read_annotations(Value annotations) {
 // Each is for another platform, and is ignored if it is an object.
 void pass_over_other_platforms(Value config) {
     for (const char* name : {"windows", "solaris", "zos", "freebsd"}) config[name].members();
-    if (!config["vm"].members().empty())
-        warn("vm: ignored, since sampan starts no virtual machine");
+    if (const Value vm = config["vm"]; !vm.members().empty()) {
+        vm.caution("is ignored, since sampan starts no virtual machine");
+    }
+}
+
+// The spec has unknown fields ignored, but a slip in "noNewPrivileges" must not pass in silence.
+template <typename Read>
+auto parse(std::string_view text, std::string_view origin, const Read& read) {
+    const json::Document document(text, origin);
+    auto result = read(document.root());
+    for (const auto& [field, meant] : document.stray_fields()) {
+        if (!meant) continue;
+        field.caution(fmt::format("is unknown, and ignored: did you mean {}?", meant->path()));
+    }
+    return result;
 }
 
 }  // namespace
@@ -143,15 +155,15 @@ Config read_config(Value config, const std::string& bundle) {
 }
 
 Config parse_config(std::string_view text, std::string_view origin, const std::string& bundle) {
-    return read_config(json::Document(text, origin).root(), bundle);
+    return parse(text, origin, [&](Value config) { return read_config(config, bundle); });
 }
 
 Process parse_process(std::string_view text, std::string_view origin) {
-    return read_process(json::Document(text, origin).root());
+    return parse(text, origin, read_process);
 }
 
 Resources parse_resources(std::string_view text, std::string_view origin) {
-    return read_resources(json::Document(text, origin).root());
+    return parse(text, origin, read_resources);
 }
 
 }  // namespace sampan::spec

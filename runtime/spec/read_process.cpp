@@ -2,7 +2,6 @@
 
 #include <climits>
 
-#include "arch/linux/error.hpp"
 #include "runtime/spec/parse.hpp"
 #include "runtime/spec/sections.hpp"
 
@@ -55,7 +54,7 @@ constexpr auto io_classes = std::to_array<Named<int>>(
 // The spec requires both ids, but runc takes 0. A misspelt key must not give root in silence.
 std::uint32_t id_or_root(Value id) {
     if (id) return user_or_group_id(id);
-    warn("{} is missing, so it is 0", id.path());
+    id.caution("is missing, so it is 0");
     return 0;
 }
 
@@ -98,7 +97,7 @@ std::optional<Capabilities> read_capabilities(Value sets) {
                               .permitted = read_set("permitted"),
                               .ambient = read_set("ambient")};
     // An engine may be newer than its runtime.
-    if (!unknown.empty()) warn("{}: ignoring the unknown {}", sets.path(), join(unknown, ", "));
+    if (!unknown.empty()) sets.caution("ignoring the unknown " + join(unknown, ", "));
     return result;
 }
 
@@ -156,8 +155,9 @@ std::optional<ConsoleSize> read_console_size(Value size, bool has_terminal) {
 }
 
 std::vector<std::string> read_args(Value field) {
+    if (field.elements().empty()) field.reject("must name a program");
     auto args = field.strings();
-    if (args.empty() || args.front().empty()) field.reject("must name a program");
+    if (!args.empty() && args.front().empty()) (*field.elements()).reject("must name a program");
     return args;
 }
 
