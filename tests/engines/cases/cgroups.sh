@@ -1,17 +1,6 @@
 # shellcheck shell=bash disable=SC2016,SC2154 # the container's shell expands the quoted words
 # What Docker and Podman do through a container's cgroup.
 
-# expect_limits NAME BYTES QUOTA: as the container itself sees them.
-expect_limits() {
-    if on_cgroup_v2; then
-        expect_output "$(lines "$2" "$3 100000")" engine exec -w /sys/fs/cgroup "$1" \
-            cat memory.max cpu.max
-    else
-        expect_output "$(lines "$2" "$3")" engine exec -w /sys/fs/cgroup "$1" \
-            cat memory/memory.limit_in_bytes cpu/cpu.cfs_quota_us
-    fi
-}
-
 test_limits_are_set_shown_by_stats_and_updated_both_ways() {
     need_controllers memory cpu cpuset pids
     start box --memory 32m --memory-swap 32m --cpus 0.5 --cpuset-cpus 0 --pids-limit 20

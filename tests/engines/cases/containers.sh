@@ -55,12 +55,13 @@ test_a_custom_seccomp_profile_refuses_its_calls() {
 test_capabilities_rlimits_and_no_new_privileges_are_set() {
     expect_output "$(lines $'CapEff:\t0000000000001000' $'NoNewPrivs:\t1' 123 456)" \
         run --cap-drop ALL --cap-add NET_ADMIN --security-opt no-new-privileges \
-        --ulimit nofile=123:456 -- sh -c \
+        --ulimit nofile=123:456 --ulimit nproc=4096 -- sh -c \
         'grep -E "CapEff|NoNewPrivs" /proc/self/status; ulimit -Sn; ulimit -Hn'
 }
 
 test_folders_and_files_of_the_host_are_bound() {
     echo host >file
+    chmod 666 file
     expect_exit 1 "^host.*/new/file: Read-only file system" \
         run -v "$PWD:/data" -v "$PWD/file:/new/file:ro" -- sh -c \
         'cat /new/file; echo container >/data/reply; echo more >>/new/file'
@@ -97,8 +98,10 @@ test_namespaces_are_shared_with_another_container() {
 }
 
 test_namespaces_are_shared_with_the_host() {
-    local default_options=()
-    expect_output "$(sh -c "$namespaces")" run --{pid,network,ipc,uts}=host -- sh -c "$namespaces"
+    local default_options=(--{pid,network,uts}=host) list=${namespaces/ ipc/}
+    # Rootless Podman shares the IPC namespace only on a host that has this mount.
+    if [[ ! ${as_user-} || -d /dev/mqueue ]]; then default_options+=(--ipc=host) list=$namespaces; fi
+    expect_output "$(sh -c "$list")" run -- sh -c "$list"
 }
 
 test_exec_passes_user_environment_stdin_terminal_and_exit_code() {

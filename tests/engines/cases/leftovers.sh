@@ -4,5 +4,5 @@
 test_no_container_or_cgroup_is_left() {
     eventually expect_output "" runtime list -q
     eventually expect_output "" find /sys/fs/cgroup -type d -regextype egrep \
-        -regex '.*[0-9a-f]{64}(\.scope)?|.*/(ctr|buildah)-[^/]*' -not -name '*conmon*'
+        -regex '.*/((docker|libpod|cri-containerd)[-/][0-9a-f]{64}(\.scope)?|(ctr-|buildah-|buildkit/).*)'
 }

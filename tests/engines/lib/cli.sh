@@ -30,3 +30,14 @@ expect_run_by_sampan() {
     read -r id pid < <(inspect "$1" '{{.Id}} {{.State.Pid}}')
     expect_output "running $pid" runtime_state "$id"
 }
+
+# expect_limits NAME BYTES QUOTA: as the container itself sees them.
+expect_limits() {
+    if on_cgroup_v2; then
+        expect_output "$(lines "$2" "$3 100000")" engine exec -w /sys/fs/cgroup "$1" \
+            cat memory.max cpu.max
+    else
+        expect_output "$(lines "$2" "$3")" engine exec -w /sys/fs/cgroup "$1" \
+            cat memory/memory.limit_in_bytes cpu/cpu.cfs_quota_us
+    fi
+}

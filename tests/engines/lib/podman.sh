@@ -36,6 +36,11 @@ END
 become_rootless() {
     local home=$work/home-tester
     need newuidmap
+    if in_guest; then
+        # As from a login: in the part of the cgroup tree that systemd gives to the user.
+        as_user=(/guest/as-tester)
+        return
+    fi
     add_user tester 4000
     install -d -o 4000 -g 4000 -m 700 /run/user/4000
     # Overlay in a user namespace needs more of the kernel and of tmpfs than every host has.

@@ -1,15 +1,22 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # the libraries share their globals
 # What engines need beyond tests/confine to leave the host alone, and the daemons of a group.
 
-work=/run/engines
+in_guest() { [[ ${SAMPAN_TEST_HOST-} == disposable ]]; }
+
+# A guest has a disk to spare, and little memory.
+if in_guest; then work=/srv/engines; else work=/run/engines; fi
 sampan=$work/bin/sampan
 declare -gA daemons=()
 
 # Engines read and write fixed paths, whatever their flags say.
 hide_host_files() {
     local folder
-    mkdir "$work"/etc-{upper,work}
-    mount -t overlay -o "lowerdir=/etc,upperdir=$work/etc-upper,workdir=$work/etc-work" overlay /etc
+    for folder in /etc /tmp; do
+        mkdir -p "$work/cover$folder"/{upper,work}
+        chmod --reference "$folder" "$work/cover$folder/upper"
+        mount -t overlay overlay "$folder" \
+            -o "lowerdir=$folder,upperdir=$work/cover$folder/upper,workdir=$work/cover$folder/work"
+    done
     for folder in /etc/{docker,containerd,containers,cni,cdi} /var/{lib,cache,tmp} /dev/shm; do
         [[ ! -d $folder ]] || mount -t tmpfs tmpfs "$folder"
     done
@@ -25,14 +32,14 @@ hide_host_files() {
 enter_sandbox() {
     [[ ${SAMPAN_TEST_HOST-} ]] || fail "start this through tests/engines/run"
     [[ -x $1 ]] || fail "there is no $1: run make first"
-    mkdir "$work"
-    mount -t tmpfs -o mode=755 tmpfs "$work"
+    mkdir -p "$work"
+    in_guest || mount -t tmpfs -o mode=755 tmpfs "$work"
     mkdir "$work"/{bin,home,logs}
     mkdir -m 1777 "$work/tmp"
     install "$1" "$sampan"
     # BuildKit runs whatever is called runc.
     ln -s sampan "$work/bin/runc"
-    if [[ $SAMPAN_TEST_HOST == confined ]]; then hide_host_files; fi
+    in_guest || hide_host_files
     unset "${!DOCKER_@}" "${!CONTAINER@}" "${!BUILDAH_@}" "${!XDG_@}" "${!DBUS_@}" NOTIFY_SOCKET
     export PATH=$work/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=$work/home TMPDIR=$work/tmp LC_ALL=C
     umask 022
@@ -93,16 +100,16 @@ runtime() { bounded "$sampan" ${state_root:+--root "$state_root"} "$@"; }
 runtime_state() { runtime state "$1" | jq -r '"\(.status) \(.pid)"'; }
 
 end_build_step() {
-    # The step may end, and take this process with it, before exec has returned.
-    runtime exec "$(runtime list -q)" touch /dev/shm/go || true
+    # There is no container before the step or after it, and pid 1 is deaf until it has its trap.
+    runtime kill "$(runtime list -q)" USR1 || true
     is_gone "$1"
 }
 
 # build_through_sampan COMMAND...: builds an image with a file /result. Its one step waits for a
-# sign that only the runtime that started it can give.
+# signal that only the runtime that started it can give.
 build_through_sampan() {
     lines "FROM $image" \
-        "RUN until test -e /dev/shm/go; do sleep 0.1; done; echo built >/result" >Dockerfile
+        "RUN trap 'echo built >/result; exit 0' USR1; sleep 9999 & wait; false" >Dockerfile
     "$@" &
     eventually end_build_step $!
     wait $!
