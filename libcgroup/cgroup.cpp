@@ -7,9 +7,10 @@
 #include "libcgroup/freezer.hpp"
 #include "libcgroup/limits.hpp"
 #include "libcgroup/owner.hpp"
+#include "libcgroup/pool/claim.hpp"
 #include "libcgroup/systemd/unit.hpp"
 #include "libcgroup/tree.hpp"
-#include "libcgroup/v1/cpuset.hpp"
+#include "libcgroup/v1/prepare.hpp"
 #include "libcgroup/v2/controllers.hpp"
 
 namespace sampan::cgroup {
@@ -38,12 +39,44 @@ void tell_systemd(const Location& location, const std::vector<systemd::Property>
     if (dies_together) node.write("memory.oom.group", "1");
 }
 
+bool allows(const std::optional<Mark>& mark, const Location& location) {
+    return !mark || mark->owner == location.owner;
+}
+
+// Someone may have removed a cgroup of the pool while it was idle.
+Fd open_or_make(const Member& member, std::string_view file, int flags) {
+    const Node node(member);
+    if (Fd found = Dir::current().try_open(node.path_of(file), flags)) return found;
+    v1::prepare(member, make_cgroup(member));
+    return node.open(file, flags);
+}
+
+void remove_members(const Location& location, const std::optional<pool::Claim>& claim,
+                    bool with_parents) {
+    const auto remove_member = [&](const Member& member) {
+        if (member.new_levels == 0 || (claim && claim->rename_back(member))) return;
+        const Node node(member);
+        remove_cgroup(node);
+        if (with_parents) remove_while_empty(node.parent(), member.new_levels - 1);
+    };
+    // The anchor goes last: while it stands, whoever is given this path can tell whose it is.
+    const Member& anchor = anchor_of(location);
+    for (const Member& member : location.members) {
+        if (&member != &anchor) remove_member(member);
+    }
+    remove_member(anchor);
+    // What was someone else's is handed back as it was found.
+    const Member* freezer = find_home(location, "freezer");
+    if (freezer != nullptr && freezer->new_levels == 0) thaw_top(location);
+    if (anchor.new_levels == 0) clear_mark(location);
+}
+
 }  // namespace
 
 bool Cgroup::is_ours() const {
-    if (is_marked_ || location_.members.empty()) return true;
-    const auto mark = read_mark(location_);
-    return !mark || mark->owner == location_.owner;
+    if (location_.members.empty()) return true;
+    if (pool::keeps_slot_name(location_)) return !pool::has_given_back(location_);
+    return has_anchor_ || allows(read_mark(location_), location_);
 }
 
 template <typename Action>
@@ -51,34 +84,54 @@ void Cgroup::contend(const Action& action) {
     try {
         action();
     } catch (const Error& error) {
-        if (error.code() == EEXIST) location_ = {};
+        if (error.code() == EEXIST) location_ = {.owner = location_.owner, .pool = location_.pool};
         throw;
     }
+}
+
+bool Cgroup::make_or_take(const Member& member) const {
+    return (slot_ && pool::rename_to(member, *slot_)) || make_cgroup(member);
 }
 
 // Of several creates that were given one new path, the one that makes the anchor goes on.
 Fd Cgroup::make_anchor() {
     const Member& anchor = anchor_of(location_);
     const Node node(anchor);
+    if (pool::keeps_slot_name(location_)) {
+        has_anchor_ = true;
+        return open_or_make(anchor, "", O_RDONLY | O_DIRECTORY);
+    }
     const bool has_unit = location_.driver == Driver::systemd;
+    const bool may_exist = anchor.new_levels == 0 || location_.is_adopted || has_unit;
+    const Fd lock = location_.is_adopted ? lock_anchor(location_) : Fd();
     contend([&] {
-        if (has_unit && anchor.is_v2) return;
-        if (make_cgroup(anchor) || anchor.new_levels == 0 || location_.is_adopted || has_unit)
-            return;
+        if ((has_unit && anchor.is_v2) || make_or_take(anchor) || may_exist) return;
         fail_with(EEXIST, "make the cgroup {}, which another container has just taken",
                   node.path());
     });
     Fd directory = node.open("", O_RDONLY | O_DIRECTORY);
     set_mark(directory, location_);
-    is_marked_ = true;
+    has_anchor_ = true;
     return directory;
 }
 
+Fd Cgroup::make_v1(const Member& member) const {
+    const bool is_anchor = &member == &anchor_of(location_);
+    if (slot_ && !is_anchor) {
+        if (!pool::keeps_slot_name(location_)) pool::rename_to(member, *slot_);
+        return open_or_make(member, "tasks", O_WRONLY);
+    }
+    v1::prepare(member, !is_anchor && make_cgroup(member));
+    return Node(member).open("tasks", O_WRONLY);
+}
+
 Fd Cgroup::make_birthplace() {
-    if (location_.driver != Driver::cgroupfs || find_v2(location_) == nullptr) return {};
+    if (location_.driver != Driver::cgroupfs) return {};
+    if (!location_.pool.empty()) slot_ = pool::claim(location_);
+    if (find_v2(location_) == nullptr) return {};
     Fd directory = make_anchor();
     // Statistics need the controllers even where no limit does. Beside v1, v2 has few if any.
-    if (location_.members.size() == 1) v2::enable_all(location_.members.front());
+    if (is_v2_alone(location_) && !slot_) v2::enable_all(location_.members.front());
     return directory;
 }
 
@@ -92,13 +145,10 @@ std::vector<Fd> Cgroup::make(pid_t pid, const Resources& resources,
             all.push_back(systemd::parse_property(name, text));
         contend([&] { systemd::start_unit(location_, pid, all); });
     }
-    if (!is_marked_ && !location_.members.empty()) make_anchor();
+    if (!has_anchor_ && !location_.members.empty()) make_anchor();
     std::vector<Fd> task_files;
     for (const Member& member : location_.members) {
-        if (member.is_v2) continue;
-        const bool is_new = make_cgroup(member);
-        if (has_word(member.controllers, ',', "cpuset")) v1::inherit_cpuset(member, is_new);
-        task_files.push_back(Node(member).open("tasks", O_WRONLY));
+        if (!member.is_v2) task_files.push_back(make_v1(member));
     }
     apply_limits(limits);
     return task_files;
@@ -140,7 +190,7 @@ void Cgroup::set_devices(std::span<const DeviceRule> rules, bool rootless) const
 
 void Cgroup::delegate(uid_t owner) const {
     // Delegation is not safe where v1 has the controllers.
-    if (location_.members.size() != 1 || !location_.members.front().is_v2) return;
+    if (!is_v2_alone(location_)) return;
     const Dir cgroup = Dir::current().open_dir(Node(location_.members.front()).path());
     const std::string files = Dir::current()
                                   .try_read("/sys/kernel/cgroup/delegate")
@@ -153,23 +203,17 @@ void Cgroup::delegate(uid_t owner) const {
 }
 
 void Cgroup::remove(bool with_parents) const {
-    if (!is_ours()) return;
-    if (location_.driver == Driver::systemd) systemd::stop_unit(location_);
-    if (location_.members.empty()) return;
-    const auto remove_member = [&](const Member& member) {
-        if (member.new_levels != 0) remove_cgroup(Node(member));
-        if (with_parents) remove_new_parents(member);
-    };
-    // The anchor goes last: while it stands, whoever is given this path can tell whose it is.
-    const Member& anchor = anchor_of(location_);
-    for (const Member& member : location_.members) {
-        if (&member != &anchor) remove_member(member);
+    const std::optional<pool::Claim> claim = pool::Claim::of(location_);
+    if (pool::keeps_slot_name(location_)) {
+        if (!claim && is_ours()) remove_members(location_, claim, with_parents);
+    } else {
+        const Fd anchor = location_.members.empty() ? Fd() : lock_anchor(location_);
+        if (allows(read_mark(anchor), location_)) {
+            if (location_.driver == Driver::systemd) systemd::stop_unit(location_);
+            if (!location_.members.empty()) remove_members(location_, claim, with_parents);
+        }
     }
-    remove_member(anchor);
-    // What was someone else's is handed back as it was found.
-    const Member* freezer = find_home(location_, "freezer");
-    if (freezer != nullptr && freezer->new_levels == 0) thaw();
-    if (anchor.new_levels == 0) clear_mark(location_);
+    if (claim) claim->release();
 }
 
 }  // namespace sampan::cgroup

@@ -43,6 +43,7 @@ public:
 
     // Creation has two steps, so that the second overlaps the container's own set-up. The first
     // makes only the v2 cgroup and returns it; with no v2, or under systemd, it returns nothing.
+    // It also draws on the pool, which may change location().
     Fd make_birthplace();
     // The second makes the rest for the waiting process `pid`, sets `resources`, and returns the
     // files through which that process has still to enter().
@@ -79,7 +80,8 @@ public:
 
     // Stops the unit and removes the cgroups that sampan made, deepest first. It kills nothing,
     // and can be repeated after a crash at any point of creation or removal. Parents that sampan
-    // made are shared with later containers, so they go only `with_parents`, and if empty.
+    // made are shared with later containers, so they go only `with_parents`, and if empty. A
+    // cgroup from a pool that recycles goes back there.
     void remove(bool with_parents) const;
 
 private:
@@ -88,10 +90,15 @@ private:
     // Gives up the location if `action` finds that another container has just been given it.
     template <typename Action>
     void contend(const Action& action);
+    // False if it was there already.
+    bool make_or_take(const Member& member) const;
     Fd make_anchor();
+    Fd make_v1(const Member& member) const;
 
     Location location_;
-    bool is_marked_ = false;  // by this process
+    // These two are known only to the process that creates.
+    bool has_anchor_ = false;
+    std::optional<std::string> slot_;  // of the pool
 };
 
 }  // namespace sampan::cgroup

@@ -8,6 +8,7 @@
 #include "libcgroup/layout.hpp"
 #include "libcgroup/node.hpp"
 #include "libcgroup/owner.hpp"
+#include "libcgroup/pool/claim.hpp"
 #include "libcgroup/systemd/unit.hpp"
 #include "libcgroup/tree.hpp"
 
@@ -22,6 +23,9 @@ bool may_use(const Member& member, Driver driver) {
 void refuse_if_unfit(const Location& location) {
     for (const Member& member : location.members) {
         const Node node(member);
+        if (pool::is_slot_path(member.path)) {
+            fail("the cgroup {} has a name that is kept for the pool", node.path());
+        }
         if (member.new_levels == 0 && (member.path.empty() || !node.processes().empty())) {
             fail("the cgroup {} is not empty: it has processes already", node.path());
         }
@@ -63,6 +67,7 @@ Location locate(const Request& request) {
         for (Member& member : location.members) member.new_levels = 1;
     } else {
         adopt_if_left_over(location);
+        pool::offer(request, location);
     }
     return location;
 }

@@ -155,6 +155,10 @@ const Member* find_v2(const Location& location) {
     return found == location.members.end() ? nullptr : &*found;
 }
 
+bool is_v2_alone(const Location& location) {
+    return location.members.size() == 1 && location.members.front().is_v2;
+}
+
 const Member* find_home(const Location& location, std::string_view controller) {
     const Member* member = find_v1(location, controller);
     return member != nullptr ? member : find_v2(location);

@@ -84,6 +84,7 @@ std::string clean_path(std::string_view path);
 
 const Member* find_v1(const Location& location, std::string_view controller);
 const Member* find_v2(const Location& location);
+bool is_v2_alone(const Location& location);
 // The v1 hierarchy of a controller, or else the v2 one, which may or may not offer it.
 const Member* find_home(const Location& location, std::string_view controller);
 

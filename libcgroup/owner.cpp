@@ -1,12 +1,12 @@
 #include "libcgroup/owner.hpp"
 
+#include <sys/file.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 
-#include "arch/linux/deadline.hpp"
 #include "arch/linux/error.hpp"
 #include "libcgroup/node.hpp"
 
@@ -26,7 +26,7 @@ Fd open_anchor(const Location& location) {
 
 }  // namespace
 
-std::string new_owner() { return fmt::format("{:x}-{:x}", ::getpid(), monotonic_nanoseconds()); }
+std::string new_owner() { return fmt::format("{:x}-{:x}", ::gettid(), monotonic_nanoseconds()); }
 
 const Member& anchor_of(const Location& location) {
     const Member* member = find_v2(location);
@@ -53,8 +53,9 @@ void clear_mark(const Location& location) {
     }
 }
 
-std::optional<Mark> read_mark(const Location& location) {
-    const Fd anchor = open_anchor(location);
+std::optional<Mark> read_mark(const Location& location) { return read_mark(open_anchor(location)); }
+
+std::optional<Mark> read_mark(const Fd& anchor) {
     if (!anchor) return std::nullopt;
     for (const char* name : attributes) {
         std::array<char, 64> value;
@@ -69,6 +70,21 @@ std::optional<Mark> read_mark(const Location& location) {
         }
     }
     return std::nullopt;
+}
+
+Fd lock_anchor(const Location& location) {
+    Fd anchor = open_anchor(location);
+    // Any user can lock a cgroup's directory, so a lock that is held for long is no sampan's.
+    if (anchor) try_lock(anchor.get(), Deadline::in_seconds(2));
+    return anchor;
+}
+
+bool try_lock(int fd, Deadline deadline) {
+    return deadline.poll_until([&] {
+        if (::flock(fd, LOCK_EX | LOCK_NB) == 0) return true;
+        if (errno != EWOULDBLOCK && errno != EINTR) fail_with(errno, "lock a directory");
+        return false;
+    });
 }
 
 }  // namespace sampan::cgroup

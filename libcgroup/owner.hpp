@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "arch/linux/deadline.hpp"
 #include "arch/linux/fd.hpp"
 #include "libcgroup/location.hpp"
 
@@ -24,5 +25,14 @@ const Member& anchor_of(const Location& location);
 void set_mark(const Fd& anchor, const Location& location);
 void clear_mark(const Location& location);
 std::optional<Mark> read_mark(const Location& location);
+// The same, of an anchor that is open or missing.
+std::optional<Mark> read_mark(const Fd& anchor);
+
+// Keeps the container that is leaving a cgroup and the one that is adopting it apart, for as long
+// as the result is open. It is empty if there is no anchor.
+Fd lock_anchor(const Location& location);
+
+// An exclusive flock. False if the deadline came first.
+bool try_lock(int fd, Deadline deadline);
 
 }  // namespace sampan::cgroup

@@ -8,6 +8,7 @@
 #include "arch/linux/error.hpp"
 #include "arch/linux/text.hpp"
 #include "libcgroup/cgroup.hpp"
+#include "libcgroup/pool/claim.hpp"
 #include "libcgroup/v2/statistics.hpp"
 
 namespace sampan::cgroup {
@@ -42,6 +43,7 @@ Statistics Cgroup::statistics() const {
                            .limit = node.number("pids.max")};
         if (!node.has("pids.current")) statistics.pids.current = node.processes().size();
     }
+    if (const auto claim = pool::Claim::of(location_)) claim->subtract_inherited(statistics);
     return statistics;
 }
 

@@ -69,12 +69,8 @@ void remove_cgroup(const Node& node) {
     }
 }
 
-void remove_new_parents(const Member& member) {
-    Node node(member);
-    for (unsigned level = 1; level < member.new_levels; ++level) {
-        node = node.parent();
-        if (!try_remove(Dir::current(), node.path())) return;
-    }
+void remove_while_empty(Node node, unsigned levels) {
+    for (; levels > 0 && try_remove(Dir::current(), node.path()); --levels) node = node.parent();
 }
 
 }  // namespace sampan::cgroup

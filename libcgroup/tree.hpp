@@ -14,7 +14,7 @@ bool make_cgroup(const Member& member);
 
 // Removes a cgroup and those below it, waiting for processes that are on their way out.
 void remove_cgroup(const Node& node);
-// Removes those of the member's new parents that nobody else has come to use.
-void remove_new_parents(const Member& member);
+// Removes a cgroup and then its parents, `levels` in all, up to the first that is in use.
+void remove_while_empty(Node node, unsigned levels);
 
 }  // namespace sampan::cgroup
