@@ -106,6 +106,67 @@ $(ABI_PROGRAMS): $(wildcard tests/abi/*.s)
 	@mkdir -p $(@D)
 	$(assemble.$(@F))
 
+PREFIX ?= /usr/local
+STRIP ?= $(if $(TRIPLET),$(TRIPLET)-)strip
+# SOURCE:DESTINATION, below PREFIX/share.
+SHARED_FILES := $(foreach page,$(wildcard man/*.8),$(page):man/man8/$(notdir $(page))) \
+	packaging/copyright:doc/sampan/copyright \
+	packaging/completion/bash:bash-completion/completions/sampan \
+	packaging/completion/zsh:zsh/site-functions/_sampan \
+	packaging/completion/fish:fish/vendor_completions.d/sampan.fish
+DEB_ARCH = $(or $(ARCH),$(shell dpkg --print-architecture))
+
+.PHONY: install uninstall deb
+install: $(BUILD)/sampan
+	install -D -m 755 -s --strip-program=$(STRIP) $< "$(DESTDIR)$(PREFIX)/bin/sampan"
+	@for pair in $(SHARED_FILES); do \
+		install -D -m 644 "$${pair%:*}" "$(DESTDIR)$(PREFIX)/share/$${pair#*:}" || exit; done
+
+uninstall:
+	rm -f "$(DESTDIR)$(PREFIX)/bin/sampan"
+	@for pair in $(SHARED_FILES); do rm -f "$(DESTDIR)$(PREFIX)/share/$${pair#*:}" || exit; done
+	@rmdir "$(DESTDIR)$(PREFIX)/share/doc/sampan" 2>/dev/null || true
+
+deb: $(BUILD)/sampan
+	rm -rf $(BUILD)/deb
+	$(MAKE) install PREFIX=/usr DESTDIR=$(BUILD)/deb
+	$(STRIP) --remove-section=.comment $(BUILD)/deb/usr/bin/sampan
+	VERSION=$(VERSION) COMMIT=$(COMMIT) CXX=$(CXX) DEB_ARCH=$(DEB_ARCH) SYSROOT=$(SYSROOT) \
+		packaging/make-deb $(BUILD)/deb $(OUT)/sampan_$(VERSION)_$(DEB_ARCH).deb
+
+# test-GUEST runs the integration suite there, as on Linux 4.19 with OLD_KERNEL=ENOSYS or EPERM.
+# shell-GUEST gives a shell there, in a bundle.
+guests.mips64el := loongson-v2 loongson-v1 malta
+guests.arm64 := arm64
+GUESTS := $(guests.mips64el) $(guests.arm64)
+HOST_ARCH := $(shell dpkg --print-architecture 2>/dev/null)
+RUN_GUEST = OUT=$(OUT) tests/guest/run
+
+.PHONY: $(foreach kind,test shell,$(GUESTS:%=$(kind)-%)) test-guest-smoke test-old-kernel \
+	$(foreach cpu,mips64el arm64,sampan-$(cpu) suite-$(cpu)) suite-programs
+suite-programs: $(BUILD)/sampan $(BUILD)/tests/integration $(BUILD)/tests/probe $(TOOLS)
+sampan-mips64el sampan-arm64: sampan-%:
+	$(MAKE) ARCH=$(filter-out $(HOST_ARCH),$*) all
+suite-mips64el suite-arm64: suite-%: sampan-%
+	$(MAKE) ARCH=$(filter-out $(HOST_ARCH),$*) suite-programs
+
+$(guests.mips64el:%=test-%): suite-mips64el
+$(guests.arm64:%=test-%): suite-arm64
+$(GUESTS:%=test-%): test-%:
+	$(RUN_GUEST) $* suite $(OLD_KERNEL:%=--old-kernel %)
+
+$(guests.mips64el:%=shell-%): sampan-mips64el
+$(guests.arm64:%=shell-%): sampan-arm64
+$(GUESTS:%=shell-%): shell-%:
+	$(RUN_GUEST) $* shell
+
+test-guest-smoke: sampan-mips64el
+	$(RUN_GUEST) loongson-v2 smoke
+
+test-old-kernel: suite-programs
+	tests/confine $(BUILD)/tests/old_kernel ENOSYS $(BUILD)/tests/integration
+	tests/confine $(BUILD)/tests/old_kernel EPERM $(BUILD)/tests/integration
+
 clean:
 	rm -rf $(OUT)
 
