@@ -15,8 +15,6 @@ namespace {
 using json::Data;
 using json::object;
 
-bool is_rootless(const Recipe& recipe) { return !recipe.rootless_maps.empty(); }
-
 Data words(std::string_view text) { return split(text, ' '); }
 
 std::vector<std::string> capability_list(std::uint64_t bits) {
@@ -68,20 +66,8 @@ Data mount(std::string_view destination, std::string_view type, std::string_view
     return entry;
 }
 
-// Overlay takes a backslash as an escape for its separators.
-std::string escape_for_overlay(std::string_view path) {
-    std::string escaped;
-    for (const char letter : path) {
-        if (letter == ':' || letter == ',' || letter == '\\') escaped += '\\';
-        escaped += letter;
-    }
-    return escaped;
-}
-
 Data overlay_mount(const Overlay& overlay, bool rootless) {
-    Data options = json::array({"lowerdir=" + join_layers(overlay.layers),
-                                "upperdir=" + escape_for_overlay(overlay.upper),
-                                "workdir=" + escape_for_overlay(overlay.work)});
+    Data options = options_of(overlay);
     // Only the host's root may use the trusted.* attributes.
     if (rootless) options.push("userxattr");
     return mount("/", "overlay", "overlay", options);
@@ -97,7 +83,7 @@ Data mounts(const Recipe& recipe) {
         {"/sys", "sysfs", "sysfs", "nosuid noexec nodev ro"},
         {"/sys/fs/cgroup", "cgroup", "cgroup", "nosuid noexec nodev relatime ro"},
     };
-    const bool rootless = is_rootless(recipe);
+    const bool rootless = recipe.is_rootless();
     Data all;
     if (recipe.overlay) all.push(overlay_mount(*recipe.overlay, rootless));
     for (const auto& [destination, type, source, text] : usual) {
@@ -142,7 +128,7 @@ Data device(const ns::Device& node) {
 
 Data resources(const Recipe& recipe) {
     Data all;
-    if (!is_rootless(recipe)) {
+    if (!recipe.is_rootless()) {
         all["devices"].push(object({{"allow", false}, {"access", "rwm"}}));
         for (const auto& [node, access] : recipe.devices) {
             Data rule = object({{"allow", true}});
@@ -187,14 +173,16 @@ Data seccomp(const Seccomp& profile) {
 
 Data linux_section(const Recipe& recipe) {
     Data section;
-    if (is_rootless(recipe)) {
+    if (recipe.is_rootless()) {
         section.add("uidMappings", id_map(recipe.rootless_maps.uids));
         section.add("gidMappings", id_map(recipe.rootless_maps.gids));
     }
     if (const Data limits = resources(recipe); !limits.empty()) section.add("resources", limits);
-    for (const std::string_view type : {"pid", "network", "ipc", "uts", "mount", "user"}) {
+    for (const std::string_view type :
+         {"pid", "network", "ipc", "uts", "mount", "cgroup", "user"}) {
         if (type == "network" && !recipe.has_own_network) continue;
-        if (type == "user" && !is_rootless(recipe)) continue;
+        if (type == "cgroup" && !recipe.has_cgroup_namespace) continue;
+        if (type == "user" && !recipe.is_rootless()) continue;
         section["namespaces"].push(object({{"type", type}}));
     }
     for (const HostDevice& entry : recipe.devices) section["devices"].push(device(entry.node));
@@ -209,13 +197,6 @@ Data linux_section(const Recipe& recipe) {
 }
 
 }  // namespace
-
-std::string join_layers(const std::vector<std::string>& layers) {
-    std::vector<std::string> top_first;
-    for (const std::string& layer : layers) top_first.push_back(escape_for_overlay(layer));
-    std::ranges::reverse(top_first);
-    return join(top_first, ":");
-}
 
 std::string write_config(const Recipe& recipe) {
     const Data config = object({

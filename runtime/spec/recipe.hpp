@@ -2,20 +2,14 @@
 #pragma once
 
 #include "runtime/spec/config.hpp"
+#include "runtime/spec/overlay.hpp"
 
 namespace sampan::spec {
 
 struct Volume {
-    std::string source;  // absolute, or relative to the bundle
+    std::string source;  // absolute; or relative to the bundle, for one of its own
     std::string destination;
     bool is_read_only = false;
-};
-
-// A writable root over read-only layers. The paths are absolute.
-struct Overlay {
-    std::vector<std::string> layers;  // lowest first
-    std::string upper;
-    std::string work;
 };
 
 struct HostDevice {
@@ -44,17 +38,17 @@ struct Recipe {
 
     ns::IdMaps rootless_maps;  // empty unless rootless
     bool has_own_network = true;
+    bool has_cgroup_namespace = false;
     std::optional<std::int64_t> memory;
     std::optional<std::int64_t> cpu_quota;  // for each `cpu_period`
     std::optional<std::int64_t> pids_limit;
     std::optional<Seccomp> seccomp;
+
+    bool is_rootless() const { return !rootless_maps.empty(); }
 };
 
 inline constexpr std::int64_t cpu_period = 100'000;
 
 std::string write_config(const Recipe& recipe);
-
-// The value of overlay's lowerdir option for layers given lowest first.
-std::string join_layers(const std::vector<std::string>& layers);
 
 }  // namespace sampan::spec
