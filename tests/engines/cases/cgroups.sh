@@ -18,6 +18,7 @@ test_limits_are_set_shown_by_stats_and_updated_both_ways() {
 
 test_a_device_that_was_not_granted_cannot_be_opened() {
     local script='mknod /dev/fuse2 c 10 229 && true </dev/fuse2 && echo opened'
+    if in_guest; then modprobe fuse; fi
     [[ -c /dev/fuse ]] || skip "needs /dev/fuse, as a harmless device outside the defaults"
     expect_failure "Operation not permitted" run --cap-add MKNOD -- sh -c "$script"
     expect_output opened run --cap-add MKNOD --device /dev/fuse -- sh -c "$script"

@@ -76,6 +76,36 @@ test_containers_of_runc_share_the_state_folder() {
     engine exec theirs true
 }
 
+# set_default_runtime NAME: as docs/engines.md says to.
+set_default_runtime() {
+    jq --arg name "$1" '."default-runtime" = $name' "$work/main/daemon.json" >daemon.json
+    cp daemon.json "$work/main/daemon.json"
+    kill -HUP "${daemons[main]}"
+    eventually expect_output "$1" engine info --format '{{.DefaultRuntime}}'
+}
+
+test_a_reload_switches_the_runtime_and_spares_running_containers() {
+    need /usr/sbin/runc
+    start ours
+    set_default_runtime debian-runc
+    start theirs
+    set_default_runtime sampan
+    expect_output "sampan debian-runc" echo "$(inspect ours '{{.HostConfig.Runtime}}')" \
+        "$(inspect theirs '{{.HostConfig.Runtime}}')"
+    expect_run_by_sampan ours
+    engine exec ours true
+    engine exec theirs true
+}
+
+test_a_later_mount_of_the_host_reaches_a_slave_volume_only() {
+    mkdir later
+    start box -v "$PWD:/slave:rslave" -v "$PWD:/private"
+    mount -t tmpfs tmpfs later
+    touch later/file
+    expect_output /slave/later/file engine exec box find /slave /private -name file
+    umount later
+}
+
 test_containers_outlive_an_upgrade_of_the_binary() {
     local pid
     start box --memory 32m

@@ -52,3 +52,20 @@ test_a_memory_limit_too_small_to_start_in_is_called_so() {
     need_controllers memory
     expect_failure "memory limit" run --memory 16k --memory-swap 16k -- true
 }
+
+test_cgroups_can_be_disabled() {
+    expect_output "$(</proc/self/cgroup)" run --cgroups disabled --cgroupns host -- cat /proc/self/cgroup
+}
+
+test_an_idmapped_volume_shows_the_hosts_owners() {
+    local maps=(--uidmap 0:600000:5000 --gidmap 0:600000:5000)
+    touch file
+    lines 6.3 "$(uname -r)" | sort -VC || skip "needs Linux 6.3, for an idmapped tmpfs"
+    expect_output "$(lines 65534 0)" run "${maps[@]}" -v "$PWD:/plain" -v "$PWD:/mapped:idmap" -- \
+        stat -c %u /plain/file /mapped/file
+}
+
+test_systemd_mode_gives_writable_folders_and_a_cgroup() {
+    expect_output "$(lines tmpfs tmpfs)" run --systemd always -- sh -c \
+        'stat -fc %T /run /var/log/journal; cd /sys/fs/cgroup; cd systemd 2>/dev/null; mkdir init.scope'
+}

@@ -13,6 +13,7 @@ configure_containers() {
 [engine]
 runtime = "sampan"
 runtime_supports_json = ["crun", "runc", "sampan"]
+runtime_supports_nocgroup = ["crun", "sampan"]
 cgroup_manager = "${1:-cgroupfs}"
 events_logger = "file"
 conmon_path = ["${podman_prefix:-/usr}/bin/conmon"]
