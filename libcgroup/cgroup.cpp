@@ -73,6 +73,11 @@ void remove_members(const Location& location, const std::optional<pool::Claim>& 
 
 }  // namespace
 
+Cgroup::Cgroup(Location location) : location_(std::move(location)) {
+    if (!location_.accepts_any_path) return;
+    if (const auto claim = pool::Claim::of(location_)) location_.members = claim->slot().members;
+}
+
 bool Cgroup::is_ours() const {
     if (location_.members.empty()) return true;
     if (pool::keeps_slot_name(location_)) return !pool::has_given_back(location_);

@@ -37,7 +37,8 @@ void move_into(const Fd& v2_directory, pid_t pid);
 // A container's cgroups in every hierarchy, whichever the layout and the driver.
 class Cgroup {
 public:
-    explicit Cgroup(Location location) : location_(std::move(location)) {}
+    // Takes what locate() gave, and finds where the pool has since put the container.
+    explicit Cgroup(Location location);
 
     const Location& location() const { return location_; }
 
