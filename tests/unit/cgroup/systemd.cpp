@@ -1,0 +1,168 @@
+// The systemd driver short of the socket: messages, names and properties.
+#include <random>
+
+#include "arch/linux/error.hpp"
+#include "libcgroup/systemd/manager.hpp"
+#include "libcgroup/systemd/unit.hpp"
+#include "tests/support/test.hpp"
+
+namespace sampan::test {
+namespace {
+
+using namespace cgroup;
+using namespace cgroup::systemd;
+using namespace std::string_literals;
+
+std::string show(const Value& value) {
+    if (size_of_number(value.type[0]) != 0) return std::to_string(value.number);
+    if (value.type == "s") return value.text;
+    std::string text = "[";
+    for (const Value& item : value.items) text += (text.size() > 1 ? " " : "") + show(item);
+    return text + "]";
+}
+
+std::string show(const std::vector<Property>& properties) {
+    std::string text;
+    for (const Property& property : properties) {
+        text += property.name + "=" + show(property.value) + ";";
+    }
+    return text;
+}
+
+std::string told_of(std::initializer_list<std::pair<const char*, const char*>> files) {
+    Writes writes;
+    for (const auto& [file, value] : files) writes.add("", file, value);
+    return show(properties_for(writes.list));
+}
+
+const Message sample{
+    .kind = Message::Kind::signal,
+    .serial = 7,
+    .path = "/a",
+    .member = "Changed",
+    .body = {Value::string("x"),
+             Value::array("(sv)", {Value::tuple({Value::string("Limit"),
+                                                 Value::variant(Value::uint64(UINT64_MAX))})}),
+             Value::array("t", {}), Value::boolean(true)}};
+
+TEST_CASE("a D-Bus message has the layout and padding of the specification", "[cgroup]") {
+    const Message call{.serial = 2,
+                       .member = "M",
+                       .body = {{.type = "y", .number = 9}, Value::array("t", {Value::uint64(1)})}};
+    CHECK(encode(call) ==
+          "l\1\0\1\x10\0\0\0\2\0\0\0\x19\0\0\0"
+          "\3\1s\0\1\0\0\0M\0\0\0\0\0\0\0"
+          "\x08\1g\0\3yat\0\0\0\0\0\0\0\0"
+          "\x09\0\0\0\x08\0\0\0\1\0\0\0\0\0\0\0"s);
+}
+
+TEST_CASE("a big-endian D-Bus message is read", "[cgroup]") {
+    std::string bytes =
+        "B\2\0\1\0\0\0\7\0\0\0\5\0\0\0\x0f"
+        "\5\1u\0\0\0\1\2"
+        "\x08\1g\0\1s\0\0"
+        "\0\0\0\2ok\0"s;
+    const Message reply = take_message(bytes).value();
+    CHECK(reply.kind == Message::Kind::reply);
+    CHECK(reply.reply_serial == 0x102);
+    CHECK(reply.text(0) == "ok");
+    CHECK(reply.text(1).empty());
+}
+
+TEST_CASE("D-Bus messages are taken whole, however the bytes arrive", "[cgroup]") {
+    std::string bytes;
+    std::vector<Message> taken;
+    for (const char byte : encode(sample) + encode(sample)) {
+        bytes += byte;
+        if (auto message = take_message(bytes)) taken.push_back(*message);
+    }
+    REQUIRE(taken.size() == 2);
+    CHECK(bytes.empty());
+    CHECK((taken[1].body == sample.body && taken[1].member == "Changed" && taken[1].serial == 7));
+}
+
+TEST_CASE("a damaged D-Bus message is an Error at worst", "[cgroup]") {
+    std::mt19937 random(42);
+    unsigned refused = 0;
+    for (int round = 0; round < 5000; ++round) {
+        std::string bytes = encode(sample);
+        for (auto left = 1 + random() % 3; left > 0; --left) {
+            bytes[random() % bytes.size()] =
+                random() % 2 == 0 ? "a(){}vgs"[random() % 8] : static_cast<char>(random());
+        }
+        try {
+            take_message(bytes);
+        } catch (const Error&) {
+            ++refused;
+        }
+    }
+    CHECK(refused > 1000);
+}
+
+TEST_CASE("a bus address gives its Unix socket", "[cgroup]") {
+    CHECK(socket_of_address("tcp:port=1;unix:guid=2,path=/run/a%20b") == "/run/a b");
+    CHECK(socket_of_address("unix:abstract=bus") == "@bus");
+    CHECK(socket_of_address("tcp:port=1").empty());
+}
+
+TEST_CASE("a cgroup path names a scope, and the user's text stays text", "[cgroup]") {
+    const auto place = [](const std::string& path) {
+        Location location;
+        return name_unit({.driver = Driver::systemd, .id = "id+1", .path = path}, location);
+    };
+    CHECK(place("") == "/system.slice/sampan-id\\x2b1.scope");
+    CHECK(place("a-b.slice:docker:c") == "/a.slice/a-b.slice/docker-c.scope");
+    CHECK(place("-.slice::cpu") == "/_cpu.scope");
+    CHECK(place(":p:../a'\n") == "/system.slice/p-..\\x2fa\\x27\\x0a.scope");
+    for (const char* path : {"/a/b", "a.slice:b", "a:b:c", "../a.slice:b:c", "a--b.slice:b:c",
+                             "a.slice:b:", "a.slice:b:c.slice"}) {
+        INFO(path);
+        CHECK_THROWS_AS(place(path), Error);
+    }
+    CHECK_THROWS_WITH(place("::" + std::string(250, 'a')), Contains("too long"));
+}
+
+TEST_CASE("systemd is told each limit that it would otherwise undo", "[cgroup]") {
+    CHECK(told_of({{"memory.max", "1"}, {"memory.max", "2M"}, {"pids.max", "max"}}) ==
+          "MemoryMax=2097152;TasksMax=18446744073709551615;");
+    CHECK(told_of({{"cpu.max", "25000 50000"}}) ==
+          "CPUQuotaPeriodUSec=50000;CPUQuotaPerSecUSec=500000;");
+    CHECK(told_of({{"cpu.cfs_quota_us", "-1"}}) == "CPUQuotaPerSecUSec=18446744073709551615;");
+    CHECK(told_of({{"cpuset.cpus", "0-1,9"}}) == "AllowedCPUs=[3 2];");
+    CHECK(told_of({{"io.weight", "default 7"}, {"io.weight", "8:0 9"}}) == "IOWeight=7;");
+    CHECK(told_of({{"hugetlb.2MB.max", "0"}}).empty());
+}
+
+TEST_CASE("systemd is told the device rules, or they are refused", "[cgroup]") {
+    using Type = DeviceRule::Type;
+    const DevicePolicy policy{.exceptions = {{true, Type::character, 1, 3},
+                                             {true, Type::character, 136},
+                                             {true, Type::block, {}, {}, DeviceRule::mknod}}};
+    CHECK(show(properties_for(policy)) ==
+          "DevicePolicy=strict;DeviceAllow=[[/dev/char/1:3 rwm] [char-136 rwm] [block-* m]];");
+    CHECK_THROWS(properties_for(DevicePolicy{true, {{false, Type::block, 8, 0}}}));
+}
+
+TEST_CASE("a property from the config is read as GVariant text", "[cgroup]") {
+    const auto read = [](const std::string& name, const char* text) {
+        const Property property = parse_property(name, text);
+        return property.name + " " + property.value.type + " " + show(property.value);
+    };
+    CHECK(read("TimeoutStopUSec", "uint64 10000000") == "TimeoutStopUSec t 10000000");
+    CHECK(read("TimeoutStopSec", "1.5") == "TimeoutStopUSec t 1500000");
+    CHECK(read("SendSIGHUP", " true ") == "SendSIGHUP b 1");
+    CHECK(read("After", "['crio.service', \"a\\\"b\"]") == "After as [crio.service a\"b]");
+    CHECK(read("After", "@as []") == "After as []");
+    CHECK(read("Pairs", "[('a', byte 0xff)]") == "Pairs a(sy) [[a 255]]");
+    for (const char* text : {"", "word", "'open", "[]", "[1, 'a']", "byte 256", "1 2", "uint64 -1",
+                             "[[[[[[[[[[1]]]]]]]]]]", "@a []"}) {
+        INFO(text);
+        CHECK_THROWS_WITH(read("Name", text), Contains("\"Name\""));
+    }
+    CHECK_THROWS(read("TimeoutStopSec", "-1"));
+    CHECK_THROWS(read("PIDs", "[uint32 1]"));
+    CHECK_THROWS(read("a=b", "1"));
+}
+
+}  // namespace
+}  // namespace sampan::test
