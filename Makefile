@@ -80,7 +80,7 @@ $(BUILD)/tests/unit: $(call objects,tests/unit) $(TEST_SUPPORT) $(CORE) $(BASE)
 $(BUILD)/tests/integration: $(call objects,tests/integration) $(TEST_SUPPORT) $(BASE)
 $(BUILD)/tests/engines: $(call objects,tests/engines) $(TEST_SUPPORT) $(BASE)
 $(BUILD)/tests/probe: $(call objects,tests/probe) $(BASE)
-$(BUILD)/tests/bench: $(call objects,tests/bench) $(BASE)
+$(BUILD)/tests/bench: $(call objects,tests/bench libcgroup) $(BASE)
 $(TOOLS): $(BUILD)/tests/%: $(BUILD)/obj/tests/tools/%.o $(BASE)
 
 $(addprefix $(BUILD)/tests/,unit integration engines probe bench) $(TOOLS):
@@ -166,6 +166,24 @@ test-guest-smoke: sampan-mips64el
 test-old-kernel: suite-programs
 	tests/confine $(BUILD)/tests/old_kernel ENOSYS $(BUILD)/tests/integration
 	tests/confine $(BUILD)/tests/old_kernel EPERM $(BUILD)/tests/integration
+
+# BENCH holds options for tests/bench/run, such as --publish. Each takes the whole machine.
+BENCHES := $(addprefix bench-,overhead volumes density tiny)
+GUEST_BENCHES := bench-speed-guests bench-overhead-guest
+RUN_BENCH = OUT=$(OUT) tests/bench/run $(BENCH)
+
+.PHONY: bench bench-all bench-programs bench-mips64el $(BENCHES) $(GUEST_BENCHES)
+bench-programs: $(BUILD)/sampan $(BUILD)/tests/bench $(TOOLS)
+bench-mips64el: bench-programs
+	$(MAKE) ARCH=$(filter-out $(HOST_ARCH),mips64el) bench-programs
+bench $(BENCHES): bench-programs
+$(GUEST_BENCHES) bench-all: bench-mips64el
+bench:
+	$(RUN_BENCH) speed
+$(BENCHES) $(GUEST_BENCHES): bench-%:
+	$(RUN_BENCH) $*
+bench-all:
+	$(RUN_BENCH) speed speed-guests overhead overhead-guest volumes density
 
 clean:
 	rm -rf $(OUT)
