@@ -42,20 +42,18 @@ void push_names(std::vector<std::string>& pending, std::string_view path) {
 
 }  // namespace
 
-Image::Image(const std::vector<std::string>& layers) {
-    for (const std::string& layer : layers) {
-        layers_.push_back(Dir::current().open(layer, O_PATH | O_DIRECTORY));
+Image::File Image::covered(const std::string& path) const {
+    File file{.path = path};
+    for (const std::string& source : covers_.at(path)) {
+        file.parts.push_back(Dir::current().open(source, O_PATH));
     }
-    std::ranges::reverse(layers_);
+    std::ranges::reverse(file.parts);
+    return file;
 }
 
 Image::File Image::child(const File& directory, const std::string& name) const {
     File file{.path = join_path(directory.path, name)};
-    if (const auto cover = covers_.find(file.path); cover != covers_.end()) {
-        Fd source = Dir::current().open_or_errno(cover->second, O_PATH);
-        if (source) file.parts.push_back(std::move(source));
-        return file;
-    }
+    if (covers_.contains(file.path)) return covered(file.path);
     if (!S_ISDIR(directory.mode())) return file;
     for (const Fd& part : directory.parts) {
         Fd found = ns::Place(part, name, file.path).find();
@@ -74,8 +72,7 @@ Image::File Image::child(const File& directory, const std::string& name) const {
 // The files on the way from the root to `path`, which is the last.
 std::vector<Image::File> Image::walk(const std::string& path) const {
     std::vector<File> way;
-    way.push_back({.path = "/"});
-    for (const Fd& layer : layers_) way.front().parts.push_back(layer.duplicate());
+    way.push_back(covered("/"));
     std::vector<std::string> pending;
     push_names(pending, path);
     for (unsigned links = 0; !pending.empty();) {
@@ -111,11 +108,12 @@ std::optional<std::string> Image::read(const std::string& path, std::size_t limi
     return bytes;
 }
 
-void Image::cover(const std::string& destination, const std::string& source) {
+void Image::cover(const std::string& destination, const std::vector<std::string>& sources) {
     const std::string path = find(destination).path;
     // What was mounted below it is hidden. '0' is the character after '/'.
-    covers_.erase(covers_.lower_bound(path + '/'), covers_.lower_bound(path + '0'));
-    covers_[path] = source;
+    const std::string stem = path == "/" ? "" : path;
+    covers_.erase(covers_.lower_bound(stem + '/'), covers_.lower_bound(stem + '0'));
+    covers_[path] = sources;
 }
 
 void Image::copy_contents(const File& directory, const Fd& to, unsigned depth) const {

@@ -15,7 +15,7 @@ namespace sampan::spec {
 class Image {
 public:
     // Lowest first. With none, the image is empty.
-    explicit Image(const std::vector<std::string>& layers);
+    explicit Image(const std::vector<std::string>& layers) : covers_{{"/", layers}} {}
 
     struct File {
         std::string path;  // with no links or dots
@@ -29,19 +29,20 @@ public:
     // At most `limit` bytes from the start of a plain file; nothing if the path is anything else.
     std::optional<std::string> read(const std::string& path, std::size_t limit) const;
 
-    // From now on `destination` shows the host's `source`, or nothing if that is empty.
-    void cover(const std::string& destination, const std::string& source);
+    // From now on `destination` shows these layers of the host, or one file, or nothing.
+    void cover(const std::string& destination, const std::vector<std::string>& sources);
 
     // Copies a directory, with its owners, modes and times, to the new `name` in `parent`.
     void copy(const File& directory, const Fd& parent, const std::string& name) const;
 
 private:
     std::vector<File> walk(const std::string& path) const;
+    File covered(const std::string& path) const;
     File child(const File& directory, const std::string& name) const;
     void copy_contents(const File& directory, const Fd& to, unsigned depth) const;
 
-    std::vector<Fd> layers_;  // top first
-    std::map<std::string, std::string> covers_;
+    // The host's paths at each mount point, lowest first. The root is one of them.
+    std::map<std::string, std::vector<std::string>> covers_;
 };
 
 }  // namespace sampan::spec

@@ -149,6 +149,9 @@ auto Value::map(Read&& read) const {
     return results;
 }
 
+// Whether one field is, or is inside, another. Both are as Value::path gives them.
+bool is_within(std::string_view path, std::string_view outer);
+
 // For finding all of a document's faults in one reading.
 struct Audit {
     struct Fault {

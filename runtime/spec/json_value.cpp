@@ -24,12 +24,12 @@ std::string path_step(std::string_view key) {
     return fmt::format("[{}]", excerpt(key));
 }
 
+}  // namespace
+
 bool is_within(std::string_view path, std::string_view outer) {
     return path.starts_with(outer) && (outer.empty() || path.size() == outer.size() ||
                                        path[outer.size()] == '.' || path[outer.size()] == '[');
 }
-
-}  // namespace
 
 Value::operator bool() const {
     return missing_.empty() && document_->nodes_[index_].type != Type::null;
