@@ -2,7 +2,8 @@
 # For a guest only: these containers can change their host.
 
 test_a_privileged_container_has_every_capability_and_no_confinement() {
-    expect_output "$(grep -E 'CapEff|Seccomp:' /proc/self/status && echo unconfined)" \
+    # Docker 20.10 knows the first 38 capabilities.
+    expect_match '^CapEff:.00000(03f|1ff)ffffffff.Seccomp:.0.unconfined$' \
         run --privileged -- sh -c 'grep -E "CapEff|Seccomp:" /proc/self/status; cat /proc/self/attr/current'
 }
 
