@@ -304,7 +304,9 @@ std::string field(std::string_view text, std::string_view name) {
 bool ResultMatcher::match(const Result& result) const {
     if (!runtime_is_sampan()) {
         if (is_own_wording_) return result.code != 0 && !result.err.empty();
-        return result.code == code_ && result.err.find(text_) != std::string::npos;
+        std::string unquoted = result.err;
+        std::erase(unquoted, '\\');
+        return result.code == code_ && unquoted.find(text_) != std::string::npos;
     }
     auto lines = split(result.err, '\n');
     std::erase_if(lines, [](std::string_view line) { return line.starts_with("sampan: warning"); });

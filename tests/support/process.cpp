@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <map>
@@ -98,7 +99,11 @@ void number_from_zero(std::vector<int> fds) {
             check(::setuid(id), "setuid");
         }
         const char* path = ::getenv("PATH");
-        const Args env = command.env + Args{fmt::format("PATH={}", path ? path : "/bin:/usr/bin")};
+        Args env = command.env;
+        if (std::ranges::none_of(env,
+                                 [](const auto& entry) { return entry.starts_with("PATH="); })) {
+            env.push_back(fmt::format("PATH={}", path ? path : "/bin:/usr/bin"));
+        }
         const std::string& program = command.args.at(0);
         check(::execvpe(program.c_str(), pointers(command.args).data(), pointers(env).data()),
               "execute {}", program);

@@ -1,0 +1,20 @@
+// Checks that many tests share.
+#pragma once
+
+#include "tests/support/bundle.hpp"
+
+namespace sampan::test {
+
+// `create` fails with one line that holds `text` (see Refuses), and leaves nothing behind.
+void check_refused(Bundle& bundle, const std::string& text, const Args& flags = {});
+
+// The flags, propagation and type of the uppermost mount at a path in a new container.
+std::string mount_flags(Bundle& bundle, const std::string& path);
+
+// For Command::prepare: what the command mounts then stays with it.
+void leave_mount_namespace();
+
+// The lines of a text, less the empty ones.
+Args lines(std::string_view text);
+
+}  // namespace sampan::test
