@@ -76,6 +76,20 @@ Fd make_user_namespace(const Procfs& proc, const IdMaps& maps) {
     return proc.open_namespace(std::to_string(holder), "user");
 }
 
+std::vector<IdRange> parse_id_map(std::string_view text) {
+    std::vector<IdRange> ranges;
+    for (const std::string_view line : split(text, '\n')) {
+        const std::vector<std::string_view> words = split(line, ' ');
+        const auto number = [&](std::size_t index) {
+            const auto value = words.size() == 3 ? parse_number<std::uint32_t>(words[index]) : std::nullopt;
+            if (!value) fail("an id map has the malformed line \"{}\"", line);
+            return *value;
+        };
+        ranges.push_back({number(0), number(1), number(2)});
+    }
+    return ranges;
+}
+
 bool is_in_user_namespace() {
     constexpr ino_t host_user_namespace = 0xEFFFFFFD;
     const auto status = Dir::current().try_stat("/proc/self/ns/user");

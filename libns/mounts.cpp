@@ -44,13 +44,6 @@ void require_fit_place(const Target& target, bool is_procfs, bool is_sysfs) {
     if (!is_net_dev) fail("it cannot be mounted because it is inside /proc, at {}", target.path);
 }
 
-std::string describe(const Mount& mount, std::size_t index) {
-    if (mount.is_bind()) {
-        return fmt::format("mounts[{}]: bind {} on {}", index, mount.source, mount.destination);
-    }
-    return fmt::format("mounts[{}]: {} on {}", index, mount.type, mount.destination);
-}
-
 // Whether the source was a link, which the destination now is too.
 bool copy_symlink(const Mount& mount, const Root& root) {
     const Fd source = Dir::current().open(mount.source, O_PATH | O_NOFOLLOW);
@@ -63,6 +56,13 @@ bool copy_symlink(const Mount& mount, const Root& root) {
 }
 
 }  // namespace
+
+std::string describe(const Mount& mount, std::size_t index) {
+    if (mount.is_bind()) {
+        return fmt::format("mounts[{}]: bind {} on {}", index, mount.source, mount.destination);
+    }
+    return fmt::format("mounts[{}]: {} on {}", index, mount.type, mount.destination);
+}
 
 void Rootfs::mount_all() {
     for (std::size_t index = 0; index < plan_.mounts.size(); ++index) {

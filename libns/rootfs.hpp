@@ -28,6 +28,9 @@ struct RootfsContext {
     std::function<Fd(std::size_t)> ask_for_source;
 };
 
+// What errors call the mount at `index`.
+std::string describe(const Mount& mount, std::size_t index);
+
 // Builds a container's root filesystem, from inside its namespaces. The methods are called in the
 // order in which they stand. Until enter(), the working directory is /proc and the umask is 0.
 class Rootfs {

@@ -61,11 +61,11 @@ void make_time_namespace(const std::vector<TimeOffset>& offsets, const Procfs& p
 }
 
 // Returns only in the helper's child. The helper's last words are that child's pid, or an error.
-void run_helper(const std::function<void()>& prepare, unsigned long flags, const Fd& report) {
+void run_helper(const Preparation& prepare, unsigned long flags, const Fd& report) {
     std::string words;
     try {
         ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-        prepare();
+        prepare(report.get());
         const pid_t pid = clone_process(flags | CLONE_PARENT).pid;
         if (pid == 0) return;
         words = std::to_string(pid);
@@ -122,7 +122,7 @@ void OpenNamespaces::join() const {
     }
 }
 
-Cloned clone_after(const std::function<void()>& prepare, unsigned long flags, const Fd& cgroup) {
+Cloned clone_after(const Preparation& prepare, unsigned long flags, const Fd& cgroup) {
     Pipe report = make_pipe();
     const Cloned helper = clone_process(0, cgroup);
     if (helper.pid == 0) {
@@ -150,7 +150,7 @@ Cloned spawn(const Namespaces& namespaces, const Procfs& proc, const Fd& cgroup)
         namespaces.entries, [](const Namespaces::Entry& entry) { return !entry.path.empty(); });
     if (joins_any) {
         const OpenNamespaces existing = OpenNamespaces::at_paths(namespaces, proc);
-        const auto join = [&] {
+        const auto join = [&](int) {
             if (namespaces.joins(Kind::user) || namespaces.joins(Kind::pid)) forbid_inspection();
             existing.join();
         };

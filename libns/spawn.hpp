@@ -34,7 +34,9 @@ private:
 
 // Clones a child of the caller by way of a helper that runs `prepare` first, and then ends: this is
 // how to get a process into an existing pid namespace without entering it oneself.
-Cloned clone_after(const std::function<void()>& prepare, unsigned long flags, const Fd& cgroup);
+// `prepare` must leave open the descriptor that it is given.
+using Preparation = std::function<void(int report)>;
+Cloned clone_after(const Preparation& prepare, unsigned long flags, const Fd& cgroup);
 
 // Clones a container's first process. It returns in the child with all that `namespaces` joins, and
 // a new user and pid namespace; the child makes the others itself, with the functions below.

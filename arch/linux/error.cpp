@@ -2,6 +2,7 @@
 
 #include <cstdio>
 #include <cstring>
+#include <utility>
 
 namespace sampan {
 namespace {
@@ -31,6 +32,6 @@ void detail::emit_warning(fmt::string_view format, fmt::format_args args) {
     warning_sink(fmt::vformat(format, args));
 }
 
-void set_warning_sink(WarningSink sink) { warning_sink = sink; }
+WarningSink set_warning_sink(WarningSink sink) { return std::exchange(warning_sink, sink); }
 
 }  // namespace sampan

@@ -73,8 +73,8 @@ void warn(fmt::format_string<Args...> format, Args&&... args) {
     detail::emit_warning(format, fmt::make_format_args(args...));
 }
 
-// Warnings go to stderr until a sink is set.
+// Warnings go to stderr until a sink is set. Returns the one that was set before.
 using WarningSink = void (*)(std::string_view message);
-void set_warning_sink(WarningSink sink);
+WarningSink set_warning_sink(WarningSink sink);
 
 }  // namespace sampan

@@ -73,6 +73,7 @@ public:
     // Nothing if the process has ended.
     static std::optional<ProcessHandle> find(ProcessId id);
 
+    pid_t pid() const { return pid_; }
     ProcessId id() const;
     // Empty on a kernel with no pidfds.
     const Fd& pidfd() const { return pidfd_; }

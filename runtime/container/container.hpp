@@ -26,6 +26,7 @@ struct Container {
     state::Entry entry;
     state::Record record;
     cgroup::Cgroup cgroup;
+    bool is_locked_here = false;
 
     Container(state::Entry its_entry, state::Record its_record);
     // Nothing for an id that is free, or another runtime's.
@@ -35,6 +36,9 @@ struct Container {
     const std::string& id() const { return entry.id(); }
     // Waits for other commands that change the container, and takes in what they did.
     void lock();
+    // The same, but false if one of them deleted it.
+    bool try_lock();
+    void unlock();
 
     // Nothing once the first process has ended.
     std::optional<ProcessHandle> find_init() const;

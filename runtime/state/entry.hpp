@@ -21,6 +21,7 @@ inline constexpr const char* notify_socket = "notify/notify.sock";
 }  // namespace file
 
 void require_valid_id(const std::string& id);
+[[noreturn]] void fail_as_taken(const std::string& id);
 // Makes the state root if it is missing.
 Dir make_root(const std::string& path);
 // The names in a state root that could be ids, sorted.

@@ -1,0 +1,96 @@
+#include "runtime/container/cgroups.hpp"
+
+#include <linux/magic.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "arch/linux/text.hpp"
+#include "libns/devices.hpp"
+#include "runtime/container/plan.hpp"
+
+namespace sampan::container {
+namespace {
+
+using Rule = cgroup::DeviceRule;
+
+constexpr std::uint32_t pty_major = 136;
+constexpr arch::DeviceNumber tun_device{10, 200};
+
+bool is_cgroup_mount(const ns::Mount& mount) { return mount.type == "cgroup" && !mount.is_bind(); }
+
+bool host_has_only_v2() {
+    const Fd tree = Dir::current().try_open("/sys/fs/cgroup", O_PATH);
+    return tree && tree.filesystem() == CGROUP2_SUPER_MAGIC;
+}
+
+}  // namespace
+
+cgroup::Location locate_cgroups(const Host& host, const std::string& id,
+                                const spec::Config& config) {
+    const cgroup::Request request{.driver = host.driver,
+                                  .id = id,
+                                  .path = config.cgroups_path,
+                                  .rootless = host.is_rootless(),
+                                  .state_root = host.state_root,
+                                  .accepts_any_path = is_annotated(config, "org.sampan.cgroup.pool")};
+    if (config.cgroups_path.empty()) return cgroup::locate(request);
+    return in_context("linux.cgroupsPath", [&] { return cgroup::locate(request); });
+}
+
+cgroup::UnitProperties unit_properties_of(const spec::Config& config) {
+    constexpr std::string_view prefix = "org.systemd.property.";
+    cgroup::UnitProperties properties;
+    for (const auto& [key, value] : config.annotations) {
+        if (key.starts_with(prefix)) properties.emplace_back(key.substr(prefix.size()), value);
+    }
+    return properties;
+}
+
+std::vector<Rule> device_rules_of(const spec::Config& config) {
+    std::vector<Rule> rules = config.resources.device_rules;
+    const auto allow = [&](std::uint32_t major, std::optional<std::uint32_t> minor) {
+        rules.push_back({true, Rule::Type::character, major, minor});
+    };
+    // Making a node gives no access to the device.
+    for (const Rule::Type type : {Rule::Type::character, Rule::Type::block}) {
+        rules.push_back({.allow = true, .type = type, .access = Rule::mknod});
+    }
+    for (const ns::DefaultDevice& device : ns::default_devices) {
+        allow(device.number.major, device.number.minor);
+    }
+    allow(pty_major, std::nullopt);
+    allow(ns::ptmx_device.major, ns::ptmx_device.minor);
+    allow(tun_device.major, tun_device.minor);  // as under runc; it takes CAP_NET_ADMIN to use
+    return rules;
+}
+
+ns::CgroupView view_of(const cgroup::Location& location, const spec::Config& config) {
+    if (std::ranges::none_of(config.filesystem.mounts, is_cgroup_mount)) return {};
+    ns::CgroupView view{.is_v2_only = location.members.size() < 2 && host_has_only_v2(),
+                        .has_namespace = config.namespaces.has(ns::Kind::cgroup)};
+    for (const cgroup::Member& member : location.members) {
+        view.hierarchies.push_back(
+            {.folder = member.mount_point.substr(member.mount_point.rfind('/') + 1),
+             .host_path = join_path(member.mount_point, member.path)});
+    }
+    return view;
+}
+
+void delegate_if_asked(const cgroup::Cgroup& cgroup, const spec::Config& config) {
+    const auto is_writable_view = [](const ns::Mount& mount) {
+        return is_cgroup_mount(mount) && mount.destination == "/sys/fs/cgroup" &&
+               (mount.flags.set & MS_RDONLY) == 0;
+    };
+    if (!config.namespaces.makes(ns::Kind::cgroup) ||
+        std::ranges::none_of(config.filesystem.mounts, is_writable_view)) {
+        return;
+    }
+    std::optional<uid_t> owner = config.process.user.uid;
+    if (config.namespaces.has(ns::Kind::user)) {
+        owner = ns::outside_id(config.namespaces.id_maps.uids, *owner);
+    }
+    if (owner && *owner != 0 && ::geteuid() == 0) cgroup.delegate(*owner);
+}
+
+}  // namespace sampan::container

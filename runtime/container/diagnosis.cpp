@@ -1,0 +1,173 @@
+#include "runtime/container/diagnosis.hpp"
+
+#include <elf.h>
+#include <linux/audit.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "arch/linux/calls.hpp"
+#include "arch/linux/dir.hpp"
+#include "arch/linux/text.hpp"
+#include "runtime/spec/json.hpp"
+
+namespace sampan::container {
+namespace {
+
+constexpr std::size_t head_size = 8192;
+constexpr unsigned max_interpreters = 4;  // as in the kernel
+
+// 0, or why execve would refuse the file. Never stricter than execve.
+int refusal_of(const Fd& file) {
+    const mode_t mode = file.status().st_mode;
+    if (S_ISDIR(mode)) return EISDIR;
+    if (!S_ISREG(mode) || (mode & 0111) == 0) return EACCES;
+    const auto result = later_call("faccessat2", file.get(), "", X_OK, AT_EACCESS | AT_EMPTY_PATH);
+    return result && *result < 0 && errno == EACCES ? EACCES : 0;
+}
+
+std::string_view search_path_in(const std::vector<std::string>& env) {
+    for (const std::string_view variable : env) {
+        if (variable.starts_with("PATH=")) return variable.substr(5);
+    }
+    return "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+}
+
+std::string name_of(arch::ElfTarget cpu) {
+    const std::string_view bits = cpu.is_64_bit ? "64" : "32";
+    const std::string_view order = cpu.is_little_endian ? "little" : "big";
+    switch (cpu.machine) {
+        case EM_X86_64: return "x86-64";
+        case EM_386: return "i386";
+        case EM_AARCH64: return "arm64";
+        case EM_ARM: return "arm";
+        case EM_MIPS: return fmt::format("mips{} ({}-endian)", bits, order);
+        case EM_RISCV: return fmt::format("riscv{}", bits);
+        case EM_PPC64: return cpu.is_little_endian ? "ppc64le" : "ppc64";
+        case EM_PPC: return "ppc";
+        case EM_S390: return cpu.is_64_bit ? "s390x" : "s390";
+        case EM_LOONGARCH: return fmt::format("loongarch{}", bits);
+        default: return fmt::format("ELF machine {}", cpu.machine);
+    }
+}
+
+// An ABI's audit number holds its ELF machine.
+bool runs_here(arch::ElfTarget cpu) {
+    if (cpu.is_little_endian != arch::elf.is_little_endian) return false;
+    if (cpu.is_64_bit && !arch::elf.is_64_bit) return false;
+    return std::ranges::any_of(arch::seccomp_abis, [&](const arch::SeccompAbi& abi) {
+        return (abi.audit_arch & 0xffff) == cpu.machine;
+    });
+}
+
+// The start of an ELF file of any CPU. What lies beyond it reads as 0.
+class ElfHead {
+public:
+    explicit ElfHead(std::string_view bytes)
+        : bytes_(bytes),
+          is_wide_(bytes[EI_CLASS] == ELFCLASS64),
+          is_little_(bytes[EI_DATA] == ELFDATA2LSB) {}
+
+    arch::ElfTarget cpu() const {
+        return {static_cast<std::uint16_t>(number(offsetof(Elf32_Ehdr, e_machine), 2)), is_wide_,
+                is_little_};
+    }
+    std::string loader() const {
+        return is_wide_ ? loader<Elf64_Ehdr, Elf64_Phdr>() : loader<Elf32_Ehdr, Elf32_Phdr>();
+    }
+
+private:
+    std::uint64_t number(std::uint64_t offset, std::size_t size) const {
+        if (offset > bytes_.size() || size > bytes_.size() - offset) return 0;
+        std::uint64_t value = 0;
+        for (std::size_t index = 0; index < size; ++index) {
+            const std::size_t at = is_little_ ? size - 1 - index : index;
+            value = value << 8 | static_cast<unsigned char>(bytes_[std::size_t(offset) + at]);
+        }
+        return value;
+    }
+
+    template <typename Header, typename Segment>
+    std::string loader() const {
+        constexpr std::size_t word = sizeof(Segment::p_offset);
+        std::uint64_t segment = number(offsetof(Header, e_phoff), word);
+        for (auto left = number(offsetof(Header, e_phnum), 2); left > 0; --left) {
+            const std::uint64_t start = number(segment + offsetof(Segment, p_offset), word);
+            if (number(segment, 4) == PT_INTERP && start < bytes_.size()) {
+                const std::string_view rest = bytes_.substr(static_cast<std::size_t>(start));
+                return std::string(rest.substr(0, rest.find('\0')));
+            }
+            segment += sizeof(Segment);
+        }
+        return "";
+    }
+
+    std::string_view bytes_;
+    bool is_wide_;
+    bool is_little_;
+};
+
+std::optional<std::string> diagnose_elf(const ns::Root& root, const ElfHead& elf) {
+    if (!runs_here(elf.cpu())) {
+        return fmt::format("it is built for {}, and this CPU is {}", name_of(elf.cpu()),
+                           name_of(arch::elf));
+    }
+    const std::string loader = elf.loader();
+    if (loader.empty() || root.find(loader)) return std::nullopt;
+    return fmt::format("its dynamic loader {} is missing", json::excerpt(loader));
+}
+
+std::optional<std::string> diagnose(const ns::Root& root, const std::string& path, unsigned depth) {
+    const std::optional<std::string> head = root.read(path, head_size);
+    if (!head) return std::nullopt;
+    if (head->starts_with(ELFMAG) && head->size() > EI_NIDENT) {
+        return diagnose_elf(root, ElfHead(*head));
+    }
+    if (head->empty()) return "the file is empty";
+    if (head->starts_with("\xef\xbb\xbf#!")) return "a byte order mark stands before its #! line";
+    if (!head->starts_with("#!")) return "it is neither an ELF program nor a script with a #! line";
+
+    const std::string_view line = std::string_view(*head).substr(2, head->find('\n') - 2);
+    if (line.ends_with('\r')) return "the script has CRLF (Windows) line ends";
+    const std::string_view words = trim(line);
+    const std::string interpreter(words.substr(0, words.find_first_of(" \t")));
+    if (interpreter.empty()) return "its #! line names no interpreter";
+    const std::string subject = "its interpreter " + json::excerpt(interpreter);
+    const Fd file = root.find(interpreter);
+    if (!file) return subject + " is missing";
+    if (refusal_of(file) != 0) return subject + " is not executable";
+    if (depth == max_interpreters) return "its interpreters are scripts, too many levels deep";
+    const std::optional<std::string> fault = diagnose(root, interpreter, depth + 1);
+    return fault ? std::optional(fmt::format("{} cannot run: {}", subject, *fault)) : std::nullopt;
+}
+
+}  // namespace
+
+std::string find_program(const spec::Process& process) {
+    const std::string& name = process.args.front();
+    if (name.find('/') != std::string::npos) {
+        const Fd file = Dir::current().open_or_errno(name, O_PATH);
+        check(file.get(), "exec: \"{}\": stat {}", name, name);
+        const int code = refusal_of(file);
+        if (code == EISDIR) fail_with(EACCES, "exec: \"{}\": is a directory", name);
+        if (code != 0) fail_with(code, "exec: \"{}\"", name);
+        return name;
+    }
+    for (const std::string_view folder : split(search_path_in(process.env), ':')) {
+        std::string path = join_path(folder, name);
+        const Fd file = Dir::current().open_or_errno(path, O_PATH);
+        if (!file && errno == ENOMEM) fail_with(ENOMEM, "exec: \"{}\"", name);
+        if (file && refusal_of(file) == 0) return path;
+    }
+    fail("exec: \"{}\": executable file not found in $PATH", name);
+}
+
+std::optional<std::string> diagnose_program(const ns::Root& root, const std::string& path) {
+    try {
+        return diagnose(root, path, 0);
+    } catch (const Error&) {
+        return std::nullopt;  // what cannot be read may yet be run
+    }
+}
+
+}  // namespace sampan::container

@@ -1,0 +1,39 @@
+#include "runtime/container/hooks.hpp"
+
+#include <algorithm>
+
+#include "arch/linux/program.hpp"
+#include "arch/linux/timings.hpp"
+#include "runtime/spec/names.hpp"
+
+namespace sampan::container {
+
+void run_hooks(const Container& container, const spec::Hooks& hooks, HookList kind,
+               const HookSetting& setting) {
+    const std::vector<spec::Hook>& list = hooks.*kind;
+    if (list.empty()) return;
+    const std::string_view name =
+        std::ranges::find(spec::hook_kinds, kind, &spec::Named<HookList>::meaning)->name;
+    const Fd bundle = setting.directory != nullptr
+                          ? Fd()
+                          : Dir::current().open_or_errno(container.record.bundle, O_PATH);
+    Program program{.input = container.oci_state(setting.status, setting.pid).compact(),
+                    .working_directory = bundle ? &bundle : setting.directory};
+
+    for (std::size_t index = 0; index < list.size(); ++index) {
+        const spec::Hook& hook = list[index];
+        program.path = hook.path;
+        program.args = hook.args.empty() ? std::vector{hook.path} : hook.args;
+        program.env = hook.env || setting.env == nullptr ? hook.env : *setting.env;
+        program.timeout_seconds = hook.timeout;
+        try {
+            in_context(fmt::format("hooks.{}[{}]", name, index), [&] { run_program(program); });
+        } catch (const Error& error) {
+            if (kind != &spec::Hooks::poststop) throw;
+            warn("{}", error.what());
+        }
+    }
+    timings::step_done(name.data());
+}
+
+}  // namespace sampan::container

@@ -1,0 +1,142 @@
+#include "runtime/container/init.hpp"
+
+#include <unistd.h>
+
+#include <climits>
+#include <csignal>
+
+#include "arch/linux/timings.hpp"
+#include "libns/network.hpp"
+#include "libns/settings.hpp"
+#include "libns/spawn.hpp"
+#include "runtime/container/child.hpp"
+#include "runtime/container/hooks.hpp"
+#include "runtime/container/launch.hpp"
+#include "runtime/container/scheduling.hpp"
+#include "runtime/state/gate.hpp"
+
+namespace sampan::container {
+namespace {
+
+// The runtime makes the cgroups meanwhile.
+void make_namespaces(const spec::Config& config, const ns::Procfs& proc, const Channel& runtime) {
+    if (config.namespaces.makes(ns::Kind::user)) runtime.await_proceed();  // the id maps
+    ns::make_remaining_namespaces(config.namespaces, proc);
+    if (config.namespaces.has(ns::Kind::user)) die_with_runtime();
+    if (config.namespaces.makes(ns::Kind::network)) ns::bring_up_loopback();
+    if (!config.hostname.empty()) ns::set_hostname(config.hostname);
+    if (!config.domainname.empty()) ns::set_domainname(config.domainname);
+    timings::step_done("make namespaces");
+}
+
+void enter_cgroups(const spec::Config& config, const Channel& runtime) {
+    const std::vector<Fd> task_files = runtime.await_descriptors();
+    timings::step_done("wait for the cgroups");
+    cgroup::enter(task_files);
+    ns::make_cgroup_namespace(config.namespaces);
+    set_affinity({});
+    timings::step_done("enter the cgroups");
+}
+
+Fd ask_for_source(const Channel& runtime, std::size_t index) {
+    const ns::Root view = ns::Root::of_this_process();
+    runtime.send(Word::need_source, {&view.fd(), 1}, std::to_string(index));
+    return std::move(runtime.await_descriptors().at(0));
+}
+
+// Hooks must see the mounts, and may still write to the root.
+void pause_for_hooks(const Init& init, const ns::Root& root, const Channel& runtime) {
+    const spec::Config& config = init.plan.config;
+    if (init.pauses_when_mounted) {
+        std::vector<Fd> socket;
+        if (!config.net_devices.empty()) socket.push_back(ns::open_route_socket());
+        runtime.send(Word::mounted, socket);
+        runtime.await_proceed();
+        timings::step_done("wait for the runtime");
+    }
+    if (config.hooks.create_container.empty()) return;
+    const mode_t mask = ::umask(0022);
+    run_hooks(init.container, config.hooks, &spec::Hooks::create_container,
+              {.status = Status::creating, .pid = ::getpid(), .directory = &root.fd()});
+    ::umask(mask);
+}
+
+void write_sysctls(const spec::StringPairs& sysctls, const ns::Procfs& proc) {
+    const auto write_through = [&](const ns::Procfs& some) {
+        for (const auto& [path, value] : sysctls) ns::set_sysctl(some, path, value);
+    };
+    try {
+        write_through(proc);
+    } catch (const Error& error) {
+        // Where sampan is itself in a container, its /proc/sys is a read-only mount.
+        if (error.code() != EXDEV && error.code() != EROFS) throw;
+        const std::optional<ns::Procfs> own = ns::Procfs::make_private();
+        if (!own) throw;
+        write_through(*own);
+    }
+}
+
+void build_root(Init& init, const Channel& runtime) {
+    const spec::Config& config = init.plan.config;
+    init.rootfs.ask_for_source = [&](std::size_t index) { return ask_for_source(runtime, index); };
+    ns::Rootfs rootfs(config.filesystem, init.rootfs, init.proc);
+    rootfs.mount_all();
+    timings::step_done("mount");
+    rootfs.make_devices();
+    timings::step_done("make devices");
+    pause_for_hooks(init, rootfs.root(), runtime);
+    if (config.process.terminal) {
+        rootfs.bind_console(attach_terminal(rootfs.root(), config.process, runtime));
+    }
+    write_sysctls(config.sysctls, init.proc);
+    if (config.process.cwd != "/") {
+        in_context("process.cwd", [&] { rootfs.root().make_dir(config.process.cwd); });
+    }
+    rootfs.seal();
+    timings::step_done("sysctls, read-only paths, masks");
+    rootfs.enter();
+    timings::step_done("pivot");
+}
+
+// The kernel drops these signals for the first process of a pid namespace, unless it has handlers.
+void end_on_signals() {
+    for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) {
+        ::signal(signal, [](int number) { ::_exit(128 + number); });
+    }
+}
+
+[[noreturn]] void start_program(const Init& init, const Launch& launch) {
+    launch.confine();
+    const spec::Hooks& hooks = init.plan.config.hooks;
+    if (!hooks.start_container.empty()) {
+        const Fd here = Dir::current().open(".", O_PATH);
+        run_hooks(init.container, hooks, &spec::Hooks::start_container,
+                  {Status::created, ::getpid(), &here, &launch.env()});
+    }
+    launch.execute();
+}
+
+}  // namespace
+
+void live_as_init(Init& init, const Channel& runtime) {
+    make_namespaces(init.plan.config, init.proc, runtime);
+    enter_cgroups(init.plan.config, runtime);
+    build_root(init, runtime);
+    part_from_host(init.container, init.plan, init.proc, {runtime.fd(), init.gate.get()});
+
+    const Launch launch(init.plan, runtime);
+    if (init.gate) end_on_signals();
+    launch.await_release();
+    if (!init.gate) start_program(init, launch);
+
+    ::close(runtime.fd());
+    state::wait_at_gate(init.gate);
+    try {
+        start_program(init, launch);
+    } catch (const std::exception& error) {
+        write_all(init.gate.get(), std::string_view(error.what()).substr(0, PIPE_BUF), "to start");
+        ::_exit(1);
+    }
+}
+
+}  // namespace sampan::container

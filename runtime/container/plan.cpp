@@ -1,0 +1,68 @@
+#include "runtime/container/plan.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "arch/linux/timings.hpp"
+#include "runtime/io/descriptors.hpp"
+#include "runtime/spec/parse.hpp"
+
+namespace sampan::container {
+namespace {
+
+void require_fit_console(const spec::Process& process, const Attachment& attachment) {
+    const bool needs_socket = process.terminal && attachment.is_detached;
+    if (needs_socket && attachment.console_socket.empty()) {
+        fail("cannot allocate tty if sampan will detach without setting console socket: "
+             "give --console-socket, or set process.terminal to false");
+    }
+    if (!needs_socket && !attachment.console_socket.empty()) {
+        fail("cannot use console socket if sampan will not detach or allocate tty");
+    }
+}
+
+// Podman may count the same descriptors in both ways.
+unsigned count_passed_on(const Attachment& attachment) {
+    const unsigned count = io::count_inherited(attachment.listen_fds + attachment.preserved_fds);
+    if (count < std::max(attachment.listen_fds, attachment.preserved_fds)) {
+        fail("{}: descriptor {} is not open",
+             count < attachment.preserved_fds ? "--preserve-fds" : "LISTEN_FDS",
+             io::standard_streams + count);
+    }
+    return count;
+}
+
+void announce_listen_fds(std::vector<std::string>& env, unsigned count) {
+    env.push_back(fmt::format("LISTEN_FDS={}", count));
+    if (const char* names = std::getenv("LISTEN_FDNAMES")) {
+        env.push_back(fmt::format("LISTEN_FDNAMES={}", names));
+    }
+    env = spec::without_overridden(env);
+}
+
+}  // namespace
+
+Plan Plan::make(spec::Config config, const Attachment& attachment, const Dir& state_root) {
+    require_fit_console(config.process, attachment);
+    Plan plan{.config = std::move(config),
+              .inherited_fds = count_passed_on(attachment),
+              .announces_listen_fds = attachment.listen_fds > 0};
+    if (plan.announces_listen_fds) announce_listen_fds(plan.config.process.env, attachment.listen_fds);
+    if (plan.config.seccomp) {
+        plan.filter = security::seccomp_filter_for(*plan.config.seccomp, state_root);
+        timings::step_done("find the seccomp filter");
+    }
+    return plan;
+}
+
+bool Plan::loads_filter_early() const {
+    return config.seccomp && (!process().no_new_privileges || security::notifies(*config.seccomp));
+}
+
+bool is_annotated(const spec::Config& config, std::string_view key) {
+    return std::ranges::any_of(config.annotations, [&](const auto& annotation) {
+        return annotation.first == key && annotation.second != "0" && annotation.second != "false";
+    });
+}
+
+}  // namespace sampan::container

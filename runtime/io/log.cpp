@@ -1,0 +1,89 @@
+#include "runtime/io/log.hpp"
+
+#include <unistd.h>
+
+#include "arch/linux/dir.hpp"
+#include "runtime/io/timestamp.hpp"
+#include "runtime/spec/json.hpp"
+
+namespace sampan::io {
+namespace {
+
+struct Log {
+    int file = -1;  // open until the process ends
+    bool as_json = false;
+    bool with_debug = false;
+} log;
+
+std::string stamped_line(std::string_view level, std::string_view message) {
+    const std::string time = format_time({.tv_sec = time_now().tv_sec, .tv_nsec = 0});
+    if (log.as_json) {
+        return json::object({{"level", level}, {"msg", message}, {"time", time}}).compact() + '\n';
+    }
+    return fmt::format("time=\"{}\" level={} msg={}\n", time, level, json::quote(message));
+}
+
+std::string plain_line(std::string_view level, std::string_view message) {
+    if (level == "error") return fmt::format("sampan: {}\n", printable(message));
+    return fmt::format("sampan: {}: {}\n", level, printable(message));
+}
+
+using Layout = std::string (*)(std::string_view level, std::string_view message);
+
+// False if the line was lost, which there is nowhere to report.
+bool write_line(int fd, Layout layout, std::string_view level, std::string_view message) noexcept {
+    try {
+        write_all(fd, layout(level, message), "the log");
+        return true;
+    } catch (const std::exception&) {
+        return false;
+    }
+}
+
+void emit(std::string_view level, std::string_view message) noexcept {
+    const bool is_filed = log.file >= 0 && write_line(log.file, stamped_line, level, message);
+    if (is_filed && level != "error") return;
+    const bool stderr_is_log = log.file < 0 && log.as_json;
+    write_line(STDERR_FILENO, stderr_is_log ? stamped_line : plain_line, level, message);
+}
+
+// The C1 controls are two bytes in UTF-8.
+std::size_t control_length(std::string_view text) {
+    const auto byte = [&](std::size_t index) { return static_cast<unsigned char>(text[index]); };
+    if (byte(0) < 0x20 || byte(0) == 0x7f) return 1;
+    return text.size() > 1 && byte(0) == 0xc2 && byte(1) >= 0x80 && byte(1) < 0xa0 ? 2 : 0;
+}
+
+}  // namespace
+
+void open_log(const LogOptions& options) {
+    log.as_json = options.as_json;
+    log.with_debug = options.with_debug;
+    set_warning_sink([](std::string_view message) { emit("warning", message); });
+    if (!options.path || options.path->empty()) return;
+    log.file = Dir::current().open(*options.path, O_WRONLY | O_CREAT | O_APPEND, 0644).release();
+}
+
+void log_error(std::string_view message) noexcept { emit("error", message); }
+
+void log_debug(std::string_view message) noexcept {
+    if (log.with_debug) emit("debug", message);
+}
+
+std::string printable(std::string_view text) {
+    std::string result;
+    while (!text.empty()) {
+        const std::size_t length = control_length(text);
+        if (length == 0) {
+            result += text.front();
+        } else if (text.front() == '\n') {
+            result += "\\n";
+        } else {
+            result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[length - 1]));
+        }
+        text.remove_prefix(length == 0 ? 1 : length);
+    }
+    return result;
+}
+
+}  // namespace sampan::io

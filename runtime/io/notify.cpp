@@ -1,0 +1,84 @@
+#include "runtime/io/notify.hpp"
+
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "arch/linux/socket.hpp"
+#include "arch/linux/text.hpp"
+#include "runtime/spec/parse.hpp"
+
+namespace sampan::io {
+namespace {
+
+std::string manager_socket() {
+    const char* path = std::getenv("NOTIFY_SOCKET");
+    return path != nullptr ? path : "";
+}
+
+// systemd knows a sender by its pid, so we must not end before it has read what we sent.
+void wait_until_read(const Fd& manager) {
+    Pipe pipe = make_pipe();
+    const int writer = pipe.writer.get();
+    send_with_fds(manager, "BARRIER=1", {&writer, 1});
+    pipe.writer.close();
+    Deadline::in_seconds(5).wait(pipe.reader.get(), POLLHUP);
+}
+
+}  // namespace
+
+void offer_notify_socket(const state::Entry& entry, spec::Config& config) {
+    if (manager_socket().empty()) return;
+    const mode_t mask = ::umask(0);
+    entry.dir().make_dir(state::file::notify, 0755);
+    ::umask(mask);
+    config.filesystem.mounts.push_back(
+        {.source = entry.dir().path_of(state::file::notify),
+         .destination = "/run/notify",
+         .type = "bind",
+         .flags = {.set = MS_BIND | MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC}});
+    config.process.env.push_back(fmt::format("NOTIFY_SOCKET=/run/{}", state::file::notify_socket));
+    config.process.env = spec::without_overridden(config.process.env);
+}
+
+std::optional<NotifyRelay> NotifyRelay::listen(const state::Entry& entry) {
+    std::string manager = manager_socket();
+    if (manager.empty() || !entry.dir().try_stat(state::file::notify)) return std::nullopt;
+    entry.dir().try_remove(state::file::notify_socket);
+    const mode_t mask = ::umask(0);  // the container's user may be anyone
+    Fd socket = bind_unix(entry.dir().path_of(state::file::notify_socket), SOCK_DGRAM);
+    ::umask(mask);
+    return NotifyRelay(std::move(socket), std::move(manager));
+}
+
+bool NotifyRelay::serve(pid_t main_pid) const {
+    // Plain recv drops any descriptors, which answers a barrier.
+    std::array<char, max_packet_size> message;
+    const ssize_t size = ::recv(socket_.get(), message.data(), message.size(), MSG_DONTWAIT);
+    if (size <= 0) return false;
+    const auto lines = split({message.data(), static_cast<std::size_t>(size)}, '\n');
+    if (std::ranges::count(lines, "READY=1") == 0) return false;
+    try {
+        const Fd manager = connect_unix(manager_, SOCK_DGRAM);
+        send_with_fds(manager, "READY=1\n", {});
+        send_with_fds(manager, fmt::format("MAINPID={}\n", main_pid), {});
+        wait_until_read(manager);
+    } catch (const Error& error) {
+        warn("NOTIFY_SOCKET: {}", error.what());
+    }
+    return true;
+}
+
+void NotifyRelay::wait_for(const ProcessHandle& init) const {
+    const pid_t pid = init.pid();
+    for (bool is_alive = true; is_alive;) {
+        is_alive = init.is_alive();
+        while (Deadline::in_milliseconds(is_alive ? 100 : 0).wait(fd(), POLLIN)) {
+            if (serve(pid)) return;
+        }
+    }
+}
+
+}  // namespace sampan::io

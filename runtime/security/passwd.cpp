@@ -1,0 +1,48 @@
+#include "runtime/security/passwd.hpp"
+
+#include <climits>
+
+#include "arch/linux/error.hpp"
+#include "arch/linux/text.hpp"
+
+namespace sampan::security {
+namespace {
+
+constexpr std::size_t passwd_limit = 8 << 20;
+
+std::string_view field(std::string_view line, unsigned index) {
+    for (; index > 0; --index) {
+        const std::size_t colon = line.find(':');
+        if (colon == std::string_view::npos) return {};
+        line.remove_prefix(colon + 1);
+    }
+    return line.substr(0, line.find(':'));
+}
+
+}  // namespace
+
+std::string home_in(std::string_view passwd, uid_t uid) {
+    constexpr unsigned uid_field = 2, home_field = 5;
+    for (const std::string_view raw : split(passwd, '\n')) {
+        const std::string_view line = trim(raw);
+        if (line.starts_with('#') || parse_number<uid_t>(field(line, uid_field)) != uid) continue;
+        const std::string_view home = field(line, home_field);
+        const bool is_path = !home.empty() && home.size() < PATH_MAX &&
+                             home.find('\0') == std::string_view::npos;
+        return std::string(is_path ? home : "/");
+    }
+    return "/";
+}
+
+std::string home_of(uid_t uid, const ns::Root& root) {
+    try {
+        return home_in(root.read("/etc/passwd", passwd_limit).value_or(""), uid);
+    } catch (const Error& error) {
+        // An image's faults are no reason not to run it.
+        const int code = error.code();
+        if (code != EACCES && code != ELOOP && code != ENOTDIR && code != EXDEV) throw;
+        return "/";
+    }
+}
+
+}  // namespace sampan::security

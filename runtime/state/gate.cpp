@@ -1,0 +1,53 @@
+#include "runtime/state/gate.hpp"
+
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+
+namespace sampan::state {
+namespace {
+
+constexpr char go = '\0';
+
+// Empty if no process is waiting.
+Fd open_for_writing(const Entry& entry) {
+    Fd gate = entry.dir().open_or_errno(file::gate, O_WRONLY | O_NONBLOCK);
+    if (!gate && errno != ENXIO && errno != ENOENT) {
+        const int code = errno;
+        fail_with(code, "open {}", entry.dir().path_of(file::gate));
+    }
+    return gate;
+}
+
+}  // namespace
+
+Fd make_gate(const Entry& entry) {
+    entry.dir().make_fifo(file::gate, 0600);
+    return entry.dir().open(file::gate, O_RDWR);
+}
+
+void wait_at_gate(const Fd& gate) {
+    char byte = 0;
+    check(retry([&] { return ::read(gate.get(), &byte, 1); }), "wait for start");
+}
+
+bool is_waiting_at_gate(const Entry& entry) { return static_cast<bool>(open_for_writing(entry)); }
+
+void open_gate(const Entry& entry, const Deadline& deadline) {
+    const Fd gate = open_for_writing(entry);
+    if (!gate) fail("cannot start a container that has stopped");
+    check(retry([&] { return ::write(gate.get(), &go, 1); }), "start the container");
+    // POLLERR needs no asking for: it comes when the last reader closes.
+    if (!deadline.wait(gate.get(), 0)) fail("the container's process does not answer");
+
+    // What it left unread, or wrote, stays in the fifo for as long as our end is open.
+    const Fd reader = entry.dir().open(file::gate, O_RDONLY | O_NONBLOCK);
+    std::array<char, PIPE_BUF> words;
+    const ssize_t size = retry([&] { return ::read(reader.get(), words.data(), words.size()); });
+    if (size <= 0) return;
+    if (words.front() == go) fail("cannot start a container that has stopped");
+    throw Error(std::string(words.data(), static_cast<std::size_t>(size)));
+}
+
+}  // namespace sampan::state
