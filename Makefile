@@ -71,6 +71,12 @@ FLAGS = $(PRODUCT_FLAGS)
 $(BUILD)/obj/tests/%.o: FLAGS = $(TEST_FLAGS)
 $(BUILD)/obj/tests/tools/%.o $(BUILD)/obj/tests/bench/%.o: FLAGS = -O2
 
+# The stamp's name holds the commit, so that a new one builds this object again.
+$(BUILD)/obj/runtime/cli/version.o: CPPFLAGS += -DSAMPAN_VERSION='"$(VERSION)"' -DSAMPAN_COMMIT='"$(COMMIT)"'
+$(BUILD)/obj/runtime/cli/version.o: $(BUILD)/obj/version-$(VERSION)-$(COMMIT)
+$(BUILD)/obj/version-%:
+	@mkdir -p $(@D) && rm -f $(@D)/version-* && touch $@
+
 $(SYSROOT)/ready:
 	scripts/sysroot $(ARCH)
 

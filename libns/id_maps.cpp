@@ -6,6 +6,7 @@
 #include "arch/linux/error.hpp"
 #include "arch/linux/process.hpp"
 #include "arch/linux/program.hpp"
+#include "arch/linux/text.hpp"
 
 namespace sampan::ns {
 namespace {
@@ -81,7 +82,8 @@ std::vector<IdRange> parse_id_map(std::string_view text) {
     for (const std::string_view line : split(text, '\n')) {
         const std::vector<std::string_view> words = split(line, ' ');
         const auto number = [&](std::size_t index) {
-            const auto value = words.size() == 3 ? parse_number<std::uint32_t>(words[index]) : std::nullopt;
+            const auto value =
+                words.size() == 3 ? parse_number<std::uint32_t>(words[index]) : std::nullopt;
             if (!value) fail("an id map has the malformed line \"{}\"", line);
             return *value;
         };

@@ -50,11 +50,9 @@ std::string last_words(const Fd& output) {
     ::_exit(::write(output.get(), cause.data(), cause.size()) < 0 ? 126 : 127);
 }
 
-}  // namespace
-
-void run_program(const Program& program) {
+Fd run_to_end(const Program& program) {
     const Fd input = memory_file(program.input);
-    const Fd output = memory_file("");
+    Fd output = memory_file("");
     const pid_t pid = clone_process(0).pid;
     if (pid == 0) become(program, input, output);
 
@@ -67,6 +65,17 @@ void run_program(const Program& program) {
     }
     const Ending ending = guard.wait();
     if (!ending.is_success()) fail("{}: {}{}", program.path, ending.describe(), last_words(output));
+    return output;
+}
+
+}  // namespace
+
+void run_program(const Program& program) { run_to_end(program); }
+
+std::string output_of(const Program& program) {
+    const Fd output = run_to_end(program);
+    check(::lseek(output.get(), 0, SEEK_SET), "rewind the output of {}", program.path);
+    return read_all(output.get(), program.path);
 }
 
 std::optional<std::string> find_on_host(const std::string& name) {

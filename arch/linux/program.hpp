@@ -20,6 +20,8 @@ struct Program {
 
 // Anything but success is an Error, which ends with the last of the program's output.
 void run_program(const Program& program);
+// The same, and returns what it wrote to stdout and stderr.
+std::string output_of(const Program& program);
 
 // Searches PATH, or the usual places when there is none.
 std::optional<std::string> find_on_host(const std::string& name);

@@ -36,7 +36,11 @@ void enable() {
         ::mmap(nullptr, sizeof(Table), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) fail_with(errno, "--timings: map memory");
     table = new (memory) Table{};
-    origin = step_start = monotonic_nanoseconds();
+    // What came before can only be told from the CPU time that it took.
+    timespec spent{};
+    ::clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &spent);
+    origin = step_start = monotonic_nanoseconds() - spent.tv_sec * 1'000'000'000LL - spent.tv_nsec;
+    step_done("load and protect the binary (CPU time)");
 }
 
 void begin_process(const char* process) {

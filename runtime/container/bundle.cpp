@@ -12,7 +12,8 @@ namespace sampan::container {
 
 Bundle Bundle::load(const std::string& path) {
     Bundle bundle{.path = in_context("bundle", [&] { return Dir::current().real_path(path); })};
-    bundle.text = Dir::current().read(join_path(bundle.path, "config.json"), spec::max_document_size);
+    bundle.text =
+        Dir::current().read(join_path(bundle.path, "config.json"), spec::max_document_size);
     bundle.config = spec::parse_config(bundle.text, "config.json", bundle.path);
     if (const auto objections = objections_to(bundle.config); !objections.empty()) {
         fail("config.json: {}", objections.front());
@@ -26,16 +27,15 @@ Container claim(const Host& host, const Dir& state_root, const std::string& id,
     // Or its cgroup would be found to be in use, which says less.
     if (state_root.try_stat(id)) state::fail_as_taken(id);
     const spec::Hooks& hooks = config.hooks;
-    state::Claim claim{
-        .bundle = bundle,
-        .rootfs = config.filesystem.root,
-        .created = io::format_time(io::time_now()),
-        .annotations = config.annotations,
-        .cgroup = locate_cgroups(host, id, config),
-        .has_own_pid_namespace = config.namespaces.makes(ns::Kind::pid),
-        .has_own_keyring = has_own_keyring,
-        .has_late_hooks =
-            !hooks.start_container.empty() || !hooks.poststart.empty() || !hooks.poststop.empty()};
+    state::Claim claim{.bundle = bundle,
+                       .rootfs = config.filesystem.root,
+                       .created = io::format_time(io::time_now()),
+                       .annotations = config.annotations,
+                       .cgroup = locate_cgroups(host, id, config),
+                       .has_own_pid_namespace = config.namespaces.makes(ns::Kind::pid),
+                       .has_own_keyring = has_own_keyring,
+                       .has_late_hooks = !hooks.start_container.empty() ||
+                                         !hooks.poststart.empty() || !hooks.poststop.empty()};
     if (config.intel_rdt) claim.resctrl = plan_resctrl(find_resctrl(), *config.intel_rdt, id);
     timings::step_done("locate the cgroups");
 

@@ -28,12 +28,13 @@ bool host_has_only_v2() {
 
 cgroup::Location locate_cgroups(const Host& host, const std::string& id,
                                 const spec::Config& config) {
-    const cgroup::Request request{.driver = host.driver,
-                                  .id = id,
-                                  .path = config.cgroups_path,
-                                  .rootless = host.is_rootless(),
-                                  .state_root = host.state_root,
-                                  .accepts_any_path = is_annotated(config, "org.sampan.cgroup.pool")};
+    const cgroup::Request request{
+        .driver = host.driver,
+        .id = id,
+        .path = config.cgroups_path,
+        .rootless = host.is_rootless(),
+        .state_root = host.state_root,
+        .accepts_any_path = is_annotated(config, "org.sampan.cgroup.pool")};
     if (config.cgroups_path.empty()) return cgroup::locate(request);
     return in_context("linux.cgroupsPath", [&] { return cgroup::locate(request); });
 }

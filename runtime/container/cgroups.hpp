@@ -6,7 +6,8 @@
 
 namespace sampan::container {
 
-cgroup::Location locate_cgroups(const Host& host, const std::string& id, const spec::Config& config);
+cgroup::Location locate_cgroups(const Host& host, const std::string& id,
+                                const spec::Config& config);
 cgroup::UnitProperties unit_properties_of(const spec::Config& config);
 // The config's own, and then those that every container has.
 std::vector<cgroup::DeviceRule> device_rules_of(const spec::Config& config);

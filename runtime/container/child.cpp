@@ -37,7 +37,8 @@ void hand_over(std::string_view field, const Fd& socket, std::string_view words,
         try {
             timings::begin_process("container");
             way_to_runtime = &runtime;
-            set_warning_sink([](std::string_view text) { way_to_runtime->send(Word::warning, text); });
+            set_warning_sink(
+                [](std::string_view text) { way_to_runtime->send(Word::warning, text); });
             die_with_runtime();
             check(::setsid(), "start a session");
             steps.live(runtime);
@@ -57,7 +58,8 @@ Caller::Caller(const Attachment& attachment, const spec::Config& config)
       console_socket(connect_if_named("--console-socket", attachment.console_socket)),
       pidfd_socket(connect_if_named("--pidfd-socket", attachment.pidfd_socket)) {
     if (config.seccomp && security::notifies(*config.seccomp)) {
-        seccomp_agent = connect_if_named("linux.seccomp.listenerPath", config.seccomp->listener_path);
+        seccomp_agent =
+            connect_if_named("linux.seccomp.listenerPath", config.seccomp->listener_path);
     }
     if (!attachment.is_detached) foreground.emplace(attachment.as_subreaper);
 }
@@ -171,6 +173,8 @@ Deadline patience_with(const std::vector<spec::Hook>& its_hooks) {
     return its_hooks.empty() ? Deadline::in_seconds(patience_seconds) : Deadline::never();
 }
 
-void die_with_runtime() { check(::prctl(PR_SET_PDEATHSIG, SIGKILL), "ask to die with the runtime"); }
+void die_with_runtime() {
+    check(::prctl(PR_SET_PDEATHSIG, SIGKILL), "ask to die with the runtime");
+}
 
 }  // namespace sampan::container

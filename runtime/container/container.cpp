@@ -62,8 +62,10 @@ bool Container::try_lock() {
     // A record that is ready never changes, but it may have gone.
     if (record.is_ready) return entry.dir().try_stat(state::file::record).has_value();
     std::optional<state::Record> latest = entry.read();
-    if (latest) record = std::move(*latest);
-    return latest.has_value();
+    if (!latest) return false;
+    record = std::move(*latest);
+    cgroup = cgroup::Cgroup(record.cgroup);
+    return true;
 }
 
 void Container::lock() {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "arch/linux/error.hpp"
 #include "libcgroup/cgroup.hpp"
 #include "runtime/spec/json.hpp"
 #include "runtime/state/entry.hpp"

@@ -74,7 +74,8 @@ private:
                   .gate = waits_for_start ? state::make_gate(container_.entry) : Fd()};
         Child child(
             container_, plan_, caller_, proc_,
-            {.clone = [&](const Channel&) { return ns::spawn(config().namespaces, proc_, birthplace); },
+            {.clone =
+                 [&](const Channel&) { return ns::spawn(config().namespaces, proc_, birthplace); },
              .live = [&](const Channel& runtime) { live_as_init(init, runtime); }});
         init.gate.close();
 
@@ -83,7 +84,8 @@ private:
             child.proceed();
         }
         container_.record.init = child.handle().id();
-        container_.entry.append(state::init_line(container_.record.init));
+        container_.entry.append(
+            state::init_line(container_.record.init, container_.cgroup.location()));
         put_in_cgroups(child, birthplace);
         container_.entry.dir().create(state::file::config, bundle_.text, 0600);
         timings::step_done("save the config");

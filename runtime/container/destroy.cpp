@@ -15,7 +15,8 @@ constexpr int seconds_to_die = 60;
 void kill_everything(const Container& container, const std::optional<ProcessHandle>& init) {
     if (init) init->signal(SIGKILL);
     // A pid namespace is empty by the time that its first process has ended.
-    const bool is_empty = !init && container.record.has_own_pid_namespace && container.record.is_ready;
+    const bool is_empty =
+        !init && container.record.has_own_pid_namespace && container.record.is_ready;
     if (!is_empty) container.cgroup.kill_all_and_wait();
     if (init && !init->wait_for_end(Deadline::in_seconds(seconds_to_die))) {
         fail("process {} is still alive {} s after SIGKILL", init->pid(), seconds_to_die);
@@ -24,7 +25,8 @@ void kill_everything(const Container& container, const std::optional<ProcessHand
 
 void run_poststop_hooks(const Container& container) {
     // The config is saved before any hook runs.
-    if (!container.record.has_late_hooks || !container.entry.dir().try_stat(state::file::config)) return;
+    if (!container.record.has_late_hooks || !container.entry.dir().try_stat(state::file::config))
+        return;
     try {
         run_hooks(container, container.config().hooks, &spec::Hooks::poststop, {Status::stopped});
     } catch (const Error& error) {

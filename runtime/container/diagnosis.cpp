@@ -6,8 +6,10 @@
 
 #include <algorithm>
 
+#include "arch/arch.hpp"
 #include "arch/linux/calls.hpp"
 #include "arch/linux/dir.hpp"
+#include "arch/linux/error.hpp"
 #include "arch/linux/text.hpp"
 #include "runtime/spec/json.hpp"
 

@@ -1,3 +1,4 @@
+#include "arch/linux/error.hpp"
 #include "arch/linux/timings.hpp"
 #include "libns/pivot.hpp"
 #include "libns/spawn.hpp"

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "arch/linux/error.hpp"
 #include "arch/linux/program.hpp"
 #include "arch/linux/text.hpp"
 #include "arch/linux/timings.hpp"

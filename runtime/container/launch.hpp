@@ -4,6 +4,7 @@
 #include <initializer_list>
 
 #include "libns/procfs.hpp"
+#include "libns/root.hpp"
 #include "runtime/container/channel.hpp"
 #include "runtime/container/container.hpp"
 #include "runtime/container/plan.hpp"
@@ -16,7 +17,8 @@ namespace sampan::container {
 void part_from_host(const Container& container, const Plan& plan, const ns::Procfs& proc,
                     std::initializer_list<int> kept);
 
-// Gives the caller a new terminal of the root's, whose master goes to the runtime. Returns the peer.
+// Gives the caller a new terminal of the root's, whose master goes to the runtime. Returns the
+// peer.
 Fd attach_terminal(const ns::Root& root, const spec::Process& process, const Channel& runtime);
 
 class Launch {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "arch/linux/error.hpp"
 #include "arch/linux/timings.hpp"
 #include "runtime/io/descriptors.hpp"
 #include "runtime/spec/parse.hpp"
@@ -13,8 +14,9 @@ namespace {
 void require_fit_console(const spec::Process& process, const Attachment& attachment) {
     const bool needs_socket = process.terminal && attachment.is_detached;
     if (needs_socket && attachment.console_socket.empty()) {
-        fail("cannot allocate tty if sampan will detach without setting console socket: "
-             "give --console-socket, or set process.terminal to false");
+        fail(
+            "cannot allocate tty if sampan will detach without setting console socket: "
+            "give --console-socket, or set process.terminal to false");
     }
     if (!needs_socket && !attachment.console_socket.empty()) {
         fail("cannot use console socket if sampan will not detach or allocate tty");
@@ -47,7 +49,8 @@ Plan Plan::make(spec::Config config, const Attachment& attachment, const Dir& st
     Plan plan{.config = std::move(config),
               .inherited_fds = count_passed_on(attachment),
               .announces_listen_fds = attachment.listen_fds > 0};
-    if (plan.announces_listen_fds) announce_listen_fds(plan.config.process.env, attachment.listen_fds);
+    if (plan.announces_listen_fds)
+        announce_listen_fds(plan.config.process.env, attachment.listen_fds);
     if (plan.config.seccomp) {
         plan.filter = security::seccomp_filter_for(*plan.config.seccomp, state_root);
         timings::step_done("find the seccomp filter");

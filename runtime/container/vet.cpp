@@ -1,6 +1,7 @@
 #include "runtime/container/vet.hpp"
 
 #include "arch/linux/dir.hpp"
+#include "arch/linux/error.hpp"
 #include "libns/place.hpp"
 #include "runtime/security/labels.hpp"
 
@@ -42,8 +43,8 @@ std::vector<std::string> objections_to(const spec::Config& config) {
     }
     const auto keep_from_host = [&](std::string_view field, ns::Kind kind) {
         if (!joins_ours(config.namespaces, kind)) return;
-        objections.push_back(fmt::format("{}: not allowed, as the {} namespace is the host's", field,
-                                         name_of(kind).name));
+        objections.push_back(fmt::format("{}: not allowed, as the {} namespace is the host's",
+                                         field, name_of(kind).name));
     };
     if (!config.hostname.empty()) keep_from_host("hostname", ns::Kind::uts);
     if (!config.domainname.empty()) keep_from_host("domainname", ns::Kind::uts);

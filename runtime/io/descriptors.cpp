@@ -9,6 +9,7 @@
 
 #include "arch/linux/calls.hpp"
 #include "arch/linux/dir.hpp"
+#include "arch/linux/error.hpp"
 #include "libns/devices.hpp"
 
 namespace sampan::io {

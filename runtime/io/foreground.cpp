@@ -6,6 +6,8 @@
 
 #include <csignal>
 
+#include "arch/linux/error.hpp"
+
 namespace sampan::io {
 
 Foreground::Foreground(bool as_subreaper) {

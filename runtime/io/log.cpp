@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "arch/linux/dir.hpp"
+#include "arch/linux/error.hpp"
 #include "runtime/io/timestamp.hpp"
 #include "runtime/spec/json.hpp"
 

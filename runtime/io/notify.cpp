@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "arch/linux/error.hpp"
 #include "arch/linux/socket.hpp"
 #include "arch/linux/text.hpp"
 #include "runtime/spec/parse.hpp"

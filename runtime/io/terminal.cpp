@@ -1,5 +1,6 @@
 #include "runtime/io/terminal.hpp"
 
+#include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/ioctl.h>
 #include <unistd.h>

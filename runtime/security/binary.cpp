@@ -11,6 +11,7 @@
 
 #include "arch/arch.hpp"
 #include "arch/linux/dir.hpp"
+#include "arch/linux/error.hpp"
 #include "libns/kernel_abi.hpp"
 #include "libns/place.hpp"
 
@@ -41,9 +42,9 @@ Fd open_through_overlay(const Fd& binary, const std::string& path) {
     if (path.find_first_of(":,\\") != std::string::npos || slash == std::string::npos) return {};
     // It takes two layers. Nothing is read from the second.
     const std::string layers = path.substr(0, slash + 1) + ":/sys/kernel";
-    Fd mount = ns::mount_detached("overlay", {{"lowerdir", layers.c_str()}, {"xino", "off"}},
-                                  ns::abi::attr_read_only | ns::abi::attr_nodev |
-                                      ns::abi::attr_nosuid);
+    Fd mount =
+        ns::mount_detached("overlay", {{"lowerdir", layers.c_str()}, {"xino", "off"}},
+                           ns::abi::attr_read_only | ns::abi::attr_nodev | ns::abi::attr_nosuid);
     if (!mount) return {};
     const Dir top(std::move(mount), "");
     Fd view = top.open_or_errno(path.substr(slash + 1), O_PATH | O_NOFOLLOW);
@@ -74,7 +75,8 @@ long execute(const Fd& file, char** argv) {
 void run_from_protected_binary(char** argv) {
     in_context("protect sampan's binary", [&] {
         const Fd binary = Dir::current().open(own_binary, O_RDONLY);
-        const std::string path = ns::read_link(Dir::current().open(own_binary, O_PATH | O_NOFOLLOW));
+        const std::string path =
+            ns::read_link(Dir::current().open(own_binary, O_PATH | O_NOFOLLOW));
         if (is_on_own_overlay(binary, path) || is_sealed(binary)) {
             ::prctl(PR_SET_NAME, "sampan");  // older kernels call it by a descriptor's number
             return;

@@ -5,8 +5,10 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <memory>
 
+#include "arch/linux/error.hpp"
 #include "arch/linux/text.hpp"
 #include "runtime/spec/parse.hpp"
 
@@ -53,11 +55,12 @@ std::uint64_t permitted_now() {
 // The spec asks for a warning, not an error, about what cannot be granted.
 spec::Capabilities grantable(spec::Capabilities wanted) {
     const auto withhold = [](std::uint64_t& set, std::uint64_t allowed, std::string_view why) {
-        if ((set & ~allowed) != 0) warn("process.capabilities{}: {}", why, names_of(set & ~allowed));
+        if ((set & ~allowed) != 0)
+            warn("process.capabilities{}: {}", why, names_of(set & ~allowed));
         set &= allowed;
     };
-    std::uint64_t all = wanted.bounding | wanted.effective | wanted.inheritable | wanted.permitted |
-                        wanted.ambient;
+    std::uint64_t all =
+        wanted.bounding | wanted.effective | wanted.inheritable | wanted.permitted | wanted.ambient;
     withhold(all, permitted_now(), ": not granted, as this kernel or sampan itself lacks them");
     for (std::uint64_t* set : {&wanted.bounding, &wanted.effective, &wanted.inheritable,
                                &wanted.permitted, &wanted.ambient}) {
@@ -96,7 +99,8 @@ void set_groups(const spec::User& user, const ns::Procfs& proc) {
     const std::vector<gid_t>& groups = user.additional_gids;
     if (::setgroups(groups.size(), groups.data()) == 0) return;
     const int code = errno;
-    if (code == EINVAL) fail("process.user.additionalGids: one is not mapped in the user namespace");
+    if (code == EINVAL)
+        fail("process.user.additionalGids: one is not mapped in the user namespace");
     if (code != EPERM || trim(proc.read("self/setgroups")) != "deny") {
         fail_with(code, "process.user.additionalGids: set the groups");
     }

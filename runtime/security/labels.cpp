@@ -1,6 +1,7 @@
 #include "runtime/security/labels.hpp"
 
 #include "arch/linux/dir.hpp"
+#include "arch/linux/error.hpp"
 
 namespace sampan::security {
 namespace {

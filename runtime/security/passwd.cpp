@@ -9,6 +9,7 @@ namespace sampan::security {
 namespace {
 
 constexpr std::size_t passwd_limit = 8 << 20;
+constexpr unsigned name_field = 0, uid_field = 2, home_field = 5;
 
 std::string_view field(std::string_view line, unsigned index) {
     for (; index > 0; --index) {
@@ -19,19 +20,29 @@ std::string_view field(std::string_view line, unsigned index) {
     return line.substr(0, line.find(':'));
 }
 
-}  // namespace
-
-std::string home_in(std::string_view passwd, uid_t uid) {
-    constexpr unsigned uid_field = 2, home_field = 5;
+// Empty if no entry has this uid.
+std::string_view field_for(std::string_view passwd, uid_t uid, unsigned index) {
     for (const std::string_view raw : split(passwd, '\n')) {
         const std::string_view line = trim(raw);
-        if (line.starts_with('#') || parse_number<uid_t>(field(line, uid_field)) != uid) continue;
-        const std::string_view home = field(line, home_field);
-        const bool is_path = !home.empty() && home.size() < PATH_MAX &&
-                             home.find('\0') == std::string_view::npos;
-        return std::string(is_path ? home : "/");
+        if (!line.starts_with('#') && parse_number<uid_t>(field(line, uid_field)) == uid) {
+            return field(line, index);
+        }
     }
-    return "/";
+    return {};
+}
+
+}  // namespace
+
+std::string user_name_in(std::string_view passwd, uid_t uid) {
+    const std::string_view name = field_for(passwd, uid, name_field);
+    return name.empty() ? fmt::format("#{}", uid) : std::string(name);
+}
+
+std::string home_in(std::string_view passwd, uid_t uid) {
+    const std::string_view home = field_for(passwd, uid, home_field);
+    const bool is_path =
+        !home.empty() && home.size() < PATH_MAX && home.find('\0') == std::string_view::npos;
+    return std::string(is_path ? home : "/");
 }
 
 std::string home_of(uid_t uid, const ns::Root& root) {

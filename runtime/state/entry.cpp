@@ -6,6 +6,7 @@
 #include <climits>
 
 #include "arch/linux/deadline.hpp"
+#include "arch/linux/error.hpp"
 #include "arch/linux/text.hpp"
 #include "libns/pivot.hpp"
 #include "runtime/spec/json.hpp"

@@ -5,6 +5,8 @@
 #include <array>
 #include <climits>
 
+#include "arch/linux/error.hpp"
+
 namespace sampan::state {
 namespace {
 

@@ -1,5 +1,6 @@
 #include "runtime/state/record.hpp"
 
+#include "arch/linux/error.hpp"
 #include "arch/linux/text.hpp"
 #include "runtime/spec/json.hpp"
 #include "runtime/spec/names.hpp"
@@ -100,8 +101,10 @@ std::string claim_line(const Claim& claim) {
     return line.compact() + '\n';
 }
 
-std::string init_line(ProcessId init) {
-    return json::object({{"pid", init.pid}, {"startTime", init.start_time}}).compact() + '\n';
+std::string init_line(ProcessId init, const cgroup::Location& cgroup) {
+    json::Data line = json::object({{"pid", init.pid}, {"startTime", init.start_time}});
+    if (!cgroup.pool.empty()) line.add("cgroup", write_location(cgroup));
+    return line.compact() + '\n';
 }
 
 std::string ready_line() { return "{\"ready\":true}\n"; }
@@ -116,6 +119,7 @@ std::optional<Record> parse_record(std::string_view text, std::string_view origi
         } else if (line["pid"]) {
             record->init = {.pid = line["pid"].in_range<pid_t>(1, INT32_MAX),
                             .start_time = line["startTime"].as<std::uint64_t>()};
+            if (line["cgroup"]) record->cgroup = read_location(line["cgroup"]);
         } else {
             record->is_ready = line["ready"].as<bool>();
         }

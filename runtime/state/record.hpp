@@ -41,7 +41,8 @@ struct Record : Claim {
 
 // A record is a claim's line, to which the other two are appended in turn.
 std::string claim_line(const Claim& claim);
-std::string init_line(ProcessId init);
+// A pool may have given the container other cgroups than it asked for.
+std::string init_line(ProcessId init, const cgroup::Location& cgroup);
 std::string ready_line();
 
 // A last line with no end was cut short by a crash, and does not count. Nothing if no line is
