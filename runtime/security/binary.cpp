@@ -41,7 +41,7 @@ Fd open_through_overlay(const Fd& binary, const std::string& path) {
     const std::size_t slash = path.rfind('/');
     if (path.find_first_of(":,\\") != std::string::npos || slash == std::string::npos) return {};
     // It takes two layers. Nothing is read from the second.
-    const std::string layers = path.substr(0, slash + 1) + ":/sys/kernel";
+    const std::string layers = path.substr(0, slash + 1) + ":/etc";
     Fd mount =
         ns::mount_detached("overlay", {{"lowerdir", layers.c_str()}, {"xino", "off"}},
                            ns::abi::attr_read_only | ns::abi::attr_nodev | ns::abi::attr_nosuid);
