@@ -9,10 +9,12 @@ namespace sampan::cli {
 extern const Command completion_command;
 extern const Command create_command;
 extern const Command delete_command;
+extern const Command events_command;
 extern const Command exec_command;
 extern const Command kill_command;
 extern const Command list_command;
 extern const Command pause_command;
+extern const Command pool_command;
 extern const Command ps_command;
 extern const Command resume_command;
 extern const Command run_command;
@@ -26,10 +28,12 @@ std::span<const Command* const> commands() {
         &completion_command,
         &create_command,
         &delete_command,
+        &events_command,
         &exec_command,
         &kill_command,
         &list_command,
         &pause_command,
+        &pool_command,
         &ps_command,
         &resume_command,
         &run_command,
