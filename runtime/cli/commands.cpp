@@ -6,11 +6,13 @@
 
 namespace sampan::cli {
 
+extern const Command check_command;
 extern const Command completion_command;
 extern const Command create_command;
 extern const Command delete_command;
 extern const Command events_command;
 extern const Command exec_command;
+extern const Command features_command;
 extern const Command kill_command;
 extern const Command list_command;
 extern const Command pause_command;
@@ -18,6 +20,7 @@ extern const Command pool_command;
 extern const Command ps_command;
 extern const Command resume_command;
 extern const Command run_command;
+extern const Command spec_command;
 extern const Command start_command;
 extern const Command state_command;
 extern const Command update_command;
@@ -25,11 +28,13 @@ extern const Command update_command;
 std::span<const Command* const> commands() {
     static constexpr std::array all{
         // clang-format off
+        &check_command,
         &completion_command,
         &create_command,
         &delete_command,
         &events_command,
         &exec_command,
+        &features_command,
         &kill_command,
         &list_command,
         &pause_command,
@@ -37,6 +42,7 @@ std::span<const Command* const> commands() {
         &ps_command,
         &resume_command,
         &run_command,
+        &spec_command,
         &start_command,
         &state_command,
         &update_command,

@@ -28,13 +28,6 @@ int refusal_of(const Fd& file) {
     return result && *result < 0 && errno == EACCES ? EACCES : 0;
 }
 
-std::string_view search_path_in(const std::vector<std::string>& env) {
-    for (const std::string_view variable : env) {
-        if (variable.starts_with("PATH=")) return variable.substr(5);
-    }
-    return "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-}
-
 std::string name_of(arch::ElfTarget cpu) {
     const std::string_view bits = cpu.is_64_bit ? "64" : "32";
     const std::string_view order = cpu.is_little_endian ? "little" : "big";
@@ -109,21 +102,22 @@ private:
     bool is_little_;
 };
 
-std::optional<std::string> diagnose_elf(const ns::Root& root, const ElfHead& elf) {
+std::optional<std::string> diagnose_elf(const ProgramFiles& files, const ElfHead& elf) {
     if (!runs_here(elf.cpu())) {
         return fmt::format("it is built for {}, and this CPU is {}", name_of(elf.cpu()),
                            name_of(arch::elf));
     }
     const std::string loader = elf.loader();
-    if (loader.empty() || root.find(loader)) return std::nullopt;
+    if (loader.empty() || files.mode(loader) != 0) return std::nullopt;
     return fmt::format("its dynamic loader {} is missing", json::excerpt(loader));
 }
 
-std::optional<std::string> diagnose(const ns::Root& root, const std::string& path, unsigned depth) {
-    const std::optional<std::string> head = root.read(path, head_size);
+std::optional<std::string> diagnose(const ProgramFiles& files, const std::string& path,
+                                    unsigned depth) {
+    const std::optional<std::string> head = files.read(path, head_size);
     if (!head) return std::nullopt;
     if (head->starts_with(ELFMAG) && head->size() > EI_NIDENT) {
-        return diagnose_elf(root, ElfHead(*head));
+        return diagnose_elf(files, ElfHead(*head));
     }
     if (head->empty()) return "the file is empty";
     if (head->starts_with("\xef\xbb\xbf#!")) return "a byte order mark stands before its #! line";
@@ -135,15 +129,22 @@ std::optional<std::string> diagnose(const ns::Root& root, const std::string& pat
     const std::string interpreter(words.substr(0, words.find_first_of(" \t")));
     if (interpreter.empty()) return "its #! line names no interpreter";
     const std::string subject = "its interpreter " + json::excerpt(interpreter);
-    const Fd file = root.find(interpreter);
-    if (!file) return subject + " is missing";
-    if (refusal_of(file) != 0) return subject + " is not executable";
+    const mode_t mode = files.mode(interpreter);
+    if (mode == 0) return subject + " is missing";
+    if (!S_ISREG(mode) || (mode & 0111) == 0) return subject + " is not executable";
     if (depth == max_interpreters) return "its interpreters are scripts, too many levels deep";
-    const std::optional<std::string> fault = diagnose(root, interpreter, depth + 1);
+    const std::optional<std::string> fault = diagnose(files, interpreter, depth + 1);
     return fault ? std::optional(fmt::format("{} cannot run: {}", subject, *fault)) : std::nullopt;
 }
 
 }  // namespace
+
+std::string_view search_path_in(const std::vector<std::string>& env) {
+    for (const std::string_view variable : env) {
+        if (variable.starts_with("PATH=")) return variable.substr(5);
+    }
+    return "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+}
 
 std::string find_program(const spec::Process& process) {
     const std::string& name = process.args.front();
@@ -164,12 +165,21 @@ std::string find_program(const spec::Process& process) {
     fail("exec: \"{}\": executable file not found in $PATH", name);
 }
 
-std::optional<std::string> diagnose_program(const ns::Root& root, const std::string& path) {
+std::optional<std::string> diagnose_program(const ProgramFiles& files, const std::string& path) {
     try {
-        return diagnose(root, path, 0);
+        return diagnose(files, path, 0);
     } catch (const Error&) {
         return std::nullopt;  // what cannot be read may yet be run
     }
+}
+
+std::optional<std::string> diagnose_program(const ns::Root& root, const std::string& path) {
+    const auto mode = [&](const std::string& name) -> mode_t {
+        const Fd file = root.find(name);
+        return file ? file.status().st_mode : 0;
+    };
+    const auto read = [&](const std::string& name, auto limit) { return root.read(name, limit); };
+    return diagnose_program(ProgramFiles{mode, read}, path);
 }
 
 }  // namespace sampan::container

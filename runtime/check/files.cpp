@@ -1,0 +1,189 @@
+#include <linux/magic.h>
+
+#include <algorithm>
+
+#include "arch/linux/dir.hpp"
+#include "arch/linux/text.hpp"
+#include "runtime/check/bundle.hpp"
+#include "runtime/container/diagnosis.hpp"
+#include "runtime/spec/image.hpp"
+#include "runtime/spec/names.hpp"
+#include "runtime/spec/overlay.hpp"
+
+namespace sampan::checkup {
+namespace {
+
+using spec::Image;
+
+Fd open_folder(const std::string& path) { return Dir::current().open(path, O_PATH | O_DIRECTORY); }
+
+void examine_overlay(const std::string& field, const spec::Overlay& overlay, const Machine& machine,
+                     Findings& findings) {
+    const std::string remedy = "restore the folder; after moving it, run `sampan spec` again";
+    for (const std::string& layer : overlay.layers) {
+        findings.attempt(field, remedy, [&] { open_folder(layer); });
+    }
+    if (!machine.is_root && !machine.has("close_range")) {
+        findings.fault(field, "without root, an overlay needs Linux 5.11", "use --rootfs, or root");
+    }
+    if (overlay.upper.empty()) return;
+    findings.attempt(field, remedy, [&] {
+        const Fd upper = open_folder(overlay.upper);
+        if (upper.status().st_dev != open_folder(overlay.work).status().st_dev) {
+            findings.fault(field, "upperdir and workdir are on different filesystems",
+                           "put them side by side");
+        }
+        if (upper.filesystem() == OVERLAYFS_SUPER_MAGIC || upper.filesystem() == NFS_SUPER_MAGIC) {
+            findings.fault(field,
+                           overlay.upper + " is on a filesystem that cannot be an upper layer",
+                           "put the bundle on ext4, xfs, btrfs or tmpfs");
+        }
+    });
+}
+
+void examine_mount(const std::string& field, const ns::Mount& mount, const Machine& machine,
+                   Findings& findings) {
+    if ((mount.flags.set & MS_REMOUNT) != 0) return;
+    if (mount.is_bind()) {
+        findings.attempt(field + ".source", "make it, or correct the path", [&] {
+            Dir::current().open(mount.source, O_PATH | (mount.copy_symlink ? O_NOFOLLOW : 0));
+        });
+    } else if (mount.type != "cgroup" && !machine.has_filesystem(mount.type)) {
+        findings.fault(field + ".type", "this kernel has no filesystem " + mount.type,
+                       "correct the name, or install its module");
+    }
+    if (mount.id_mapping != ns::Mount::IdMapping::none && !machine.has("mount_setattr")) {
+        findings.fault(field, "an id-mapped mount needs Linux 5.12",
+                       "remove the mapping, and change the files' owners");
+    }
+    if (const auto overlay = spec::overlay_in(mount)) {
+        examine_overlay(field + ".options", *overlay, machine, findings);
+    }
+}
+
+// Nothing if the root is missing, which is reported elsewhere.
+std::optional<Image> image_of(const ns::Filesystem& plan) {
+    try {
+        Image image({plan.root});
+        for (const ns::Mount& mount : plan.mounts) {
+            if ((mount.flags.set & MS_REMOUNT) != 0 || mount.copy_up) continue;
+            const auto overlay = spec::overlay_in(mount);
+            std::vector<std::string> sources;
+            if (mount.is_bind() && host_status(mount.source)) sources = {mount.source};
+            if (overlay) sources = overlay->layers;
+            if (overlay && !overlay->upper.empty()) sources.push_back(overlay->upper);
+            image.cover(mount.destination, sources);
+        }
+        image.find("/");
+        return image;
+    } catch (const Error&) {
+        return std::nullopt;
+    }
+}
+
+bool is_program(mode_t mode) { return S_ISREG(mode) && (mode & 0111) != 0; }
+
+// binfmt_misc may have an emulator for what the kernel itself cannot run.
+bool has_emulators() {
+    const Fd folder = Dir::current().open_or_errno("/proc/sys/fs/binfmt_misc", O_RDONLY);
+    return folder &&
+           std::ranges::any_of(list_entries(folder.get(), "binfmt_misc"),
+                               [](const auto& one) { return one.name.starts_with("qemu"); });
+}
+
+std::optional<Finding> program_fault(const Image& image, const spec::Process& process,
+                                     const std::string& name) {
+    const auto fault = [&](std::string_view cause, const char* remedy) {
+        return Finding{Severity::fault, "", fmt::format("{}: {}", name, cause), remedy};
+    };
+    const auto from_cwd = [&](const std::string& path) {
+        return path.starts_with('/') ? path : join_path(process.cwd, path);
+    };
+    std::vector<std::string> paths;
+    const std::string_view search_path = container::search_path_in(process.env);
+    if (name.find('/') != std::string::npos) {
+        paths.push_back(from_cwd(name));
+    } else {
+        for (const auto folder : split(search_path, ':')) {
+            paths.push_back(from_cwd(join_path(folder, name)));
+        }
+    }
+    const container::ProgramFiles files{
+        .mode = [&](const std::string& path) { return image.find(from_cwd(path)).mode(); },
+        .read = [&](const std::string& path,
+                    auto limit) { return image.read(from_cwd(path), limit); }};
+    std::optional<Finding> best;
+    for (const std::string& path : paths) {
+        const mode_t mode = files.mode(path);
+        if (is_program(mode)) {
+            const auto cause = container::diagnose_program(files, path);
+            if (!cause) return std::nullopt;
+            best = fault(*cause, "put right that file in the image, or use an image for this CPU");
+            if (cause->find("built for") != std::string::npos && has_emulators()) {
+                best->severity = Severity::warning;
+            }
+            return best;
+        }
+        if (S_ISDIR(mode)) best = fault(path + " is a folder", "name a program");
+        if (S_ISREG(mode)) best = fault(path + " is not executable", "chmod +x that file");
+    }
+    if (best) return best;
+    if (name.find(' ') != std::string::npos) {
+        return fault("no such program", "give the program and each argument as a separate word");
+    }
+    if (name.find('/') != std::string::npos) {
+        return fault("the container has no such file", "add it to the image, or correct the path");
+    }
+    return fault(fmt::format("not found in the container's PATH, {}", search_path),
+                 "add it to the image, or give its whole path");
+}
+
+void examine_program(const std::string& field, const std::string& name, const spec::Config& config,
+                     const Image& image, Findings& findings) {
+    findings.attempt(field, "correct the image's links or permissions", [&] {
+        std::optional<Finding> finding = program_fault(image, config.process, name);
+        if (!finding) return;
+        finding->subject = field;
+        // A hook may yet supply it.
+        const spec::Hooks& hooks = config.hooks;
+        if (hooks.prestart.size() + hooks.create_runtime.size() + hooks.create_container.size() >
+            0) {
+            finding->severity = Severity::warning;
+        }
+        findings.add(*finding);
+    });
+}
+
+void examine_hooks(const spec::Config& config, const std::optional<Image>& image,
+                   Findings& findings) {
+    for (const auto& [kind, list] : spec::hook_kinds) {
+        for (std::size_t index = 0; const spec::Hook& hook : config.hooks.*list) {
+            const std::string field = fmt::format("hooks.{}[{}].path", kind, index++);
+            if (list == &spec::Hooks::start_container) {
+                if (image) examine_program(field, hook.path, config, *image, findings);
+            } else if (const auto file = host_status(hook.path);
+                       !file || !is_program(file->st_mode)) {
+                findings.fault(field, "the host has no program " + hook.path,
+                               "install it, or correct the path");
+            }
+        }
+    }
+}
+
+}  // namespace
+
+void examine_files(const spec::Config& config, const Machine& machine, Findings& findings) {
+    const ns::Filesystem& plan = config.filesystem;
+    findings.attempt("root.path", "put the container's files there, or name another folder",
+                     [&] { open_folder(plan.root); });
+    for (std::size_t index = 0; const ns::Mount& mount : plan.mounts) {
+        examine_mount(fmt::format("mounts[{}]", index++), mount, machine, findings);
+    }
+    const std::optional<Image> image = image_of(plan);
+    examine_hooks(config, image, findings);
+    if (image && !config.process.args.empty()) {
+        examine_program("process.args[0]", config.process.args.front(), config, *image, findings);
+    }
+}
+
+}  // namespace sampan::checkup
