@@ -88,9 +88,9 @@ void examine_privileges(const spec::Config& config, Findings& findings) {
         process.capabilities->permitted | process.capabilities->inheritable;
     for (unsigned number = 0; number < spec::capability_names.size(); ++number) {
         if ((wanted >> number & 1) == 0 || ::prctl(PR_CAPBSET_READ, number, 0, 0, 0) != 0) continue;
-        findings.fault("process.capabilities",
-                       "sampan cannot give what it lacks: " + spec::capability_name(number),
-                       "remove it");
+        findings.warn("process.capabilities",
+                      "sampan cannot give what it lacks: " + spec::capability_name(number),
+                      "remove it");
     }
 }
 

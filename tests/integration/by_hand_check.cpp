@@ -1,0 +1,202 @@
+// `sampan check`: what it passes runs, and what it faults does not.
+#include <linux/capability.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "arch/arch.hpp"
+#include "tests/integration/by_hand.hpp"
+
+namespace sampan::test {
+namespace {
+
+// One line for each finding: "severity subject: message (remedy)".
+std::string findings_of(const Bundle& bundle, const std::string& folder) {
+    const Result result = bundle.call({"check", "--format", "json", folder});
+    const Json report = Json::parse(result.out);
+    std::string lines;
+    for (const Json& finding : report.at("findings")) {
+        CHECK(finding.at("remedy") != "");
+        lines += fmt::format("{} {}: {} ({})\n", finding.value("severity", ""),
+                             finding.value("subject", ""), finding.value("message", ""),
+                             finding.value("remedy", ""));
+    }
+    CHECK(report.at("ok") == !lines.starts_with("fault"));
+    CHECK(result.code == (lines.starts_with("fault") ? 1 : 0));
+    return lines;
+}
+
+std::string findings_of(Bundle& bundle) {
+    bundle.save();
+    return findings_of(bundle, bundle.path());
+}
+
+TEST_CASE("check describes the host as the tests find it, and changes nothing", "[check]") {
+    ONLY_SAMPAN;
+    const Bundle bundle;
+    const Json host = Json::parse(bundle.call({"check", "--format", "json"}).ok()).at("host");
+    CHECK(host["cpu"] == arch::name);
+    CHECK(host["pageSize"] == ::getpagesize());
+    CHECK(host["features"]["openat2"] == has_later_calls());
+    CHECK(host["fallbacks"].contains("openat2") == !has_later_calls());
+    CHECK(host["cgroupLayout"] == Args{"v1", "hybrid", "v2"}.at(std::size_t(cgroup_layout())));
+    for (const char* name : {"memory", "pids", "cpuset"}) {
+        CHECK((std::ranges::count(host["usableControllers"], name) == 1) == has_controller(name));
+    }
+    CHECK_THAT(bundle.call({"check"}).ok(), Contains("\npage size ") && EndsWith("no faults\n"));
+    CHECK_FALSE(exists(bundle.state_root));
+
+    const Result old =
+        execute({.args = {beside_tests("old_kernel"), "ENOSYS", runtime_path(), "check"}});
+    CHECK_THAT(old.ok(),
+               Contains("no openat2 (Linux 5.6): paths are walked") && Contains("hint: "));
+}
+
+TEST_CASE("check finds nothing in a sound bundle, and changes nothing", "[check]") {
+    ONLY_SAMPAN;
+    Desk desk;
+    desk.spec({"--layer", "rootfs", "--volume", "/bin", "--seccomp", "--", "true"}).ok();
+    const std::string list = "find . | sort | xargs stat -c '%n %a %s %Z'";
+    const std::string before = desk.host_shell(list);
+    CHECK(desk.call({"check", "box"}).ok() == "no faults\n");
+    CHECK(desk.host_shell(list) == before);
+    CHECK(findings_of(desk) == "");
+}
+
+TEST_CASE("check gives all of a config's faults at once, each once", "[check]") {
+    ONLY_SAMPAN;
+    Bundle bundle;
+    bundle.patch(R"({"comment": "mine", "maskedPaths": ["/proc/kcore"],
+        "process": {"user": {"uid": "7"}, "cwd": null, "cdw": "/", "args": ["absent"],
+                    "noNewPrivileges": null, "noNewPriviliges": true},
+        "hooks": {"poststop": [{"path": "/no/hook"}, {"path": "hook"}]}})");
+    bundle.add_mount("bind", "/no/\x1b[2Jsource", "/a", {"bind"});
+    bundle.add_mount("tmfps", "tmpfs", "/b");
+    const std::string found = findings_of(bundle);
+    const char* expected[] = {
+        "fault maskedPaths: is unknown, and ignored (did you mean linux.maskedPaths?)",
+        "fault process.cdw: is unknown, and ignored (did you mean process.cwd?)",
+        "(did you mean process.noNewPrivileges?)",
+        "fault process.user.uid: expected a number, got the string \"7\" (write a plain number",
+        "fault hooks.poststop[0].path: the host has no program /no/hook",
+        "fault hooks.poststop[1].path: expected an absolute path",
+        "fault mounts[5].source: open /no/\x1b[2Jsource: no such file",
+        "fault mounts[6].type: this kernel has no filesystem tmfps",
+        "fault process.args[0]: absent: not found in the container's PATH, /bin",
+        "warning comment: is unknown",
+    };
+    for (const char* line : expected) CHECK_THAT(found, Contains(line));
+    CHECK(std::ranges::count(found, '\n') == std::ssize(expected));
+    CHECK_THAT(bundle.call({"check", bundle.path()}).out,
+               EndsWith("9 faults\n") && !Contains("\x1b"));
+
+    write_file(bundle.path("config.json"), "{\n\"a\": 1,}");
+    CHECK_THAT(findings_of(bundle, bundle.path()), Contains("line 2, column 7: JSON allows no"));
+    CHECK_THAT(findings_of(bundle, bundle.rootfs()), Contains("write one with `sampan spec`"));
+}
+
+TEST_CASE("check says why a program cannot run, through layers and volumes", "[check]") {
+    ONLY_SAMPAN;
+    Desk desk;
+    std::string foreign = read_file(busybox_path()).substr(0, 4096);
+    foreign.replace(18, 2, arch::elf.is_little_endian ? std::string{2, 0} : std::string{0, 2});
+    write_file(desk.path("top/bin/sparc"), foreign, 0755);
+    write_file(desk.path("top/bin/perl-script"), "#!/usr/bin/perl\n", 0755);
+    write_file(desk.path("top/bin/windows"), "#!/bin/sh\r\n", 0755);
+    write_file(desk.path("top/bin/plain"), "#!/bin/sh\n", 0644);
+    write_file(desk.path("top/opt/hidden"), "#!/bin/sh\n", 0755);
+    write_file(desk.path("tools/tool"), "#!/bin/sh\n", 0755);
+    make_link(desk.path("top/bin/linked"), "/opt/tool");
+    desk.host_shell("mknod top/bin/ls c 0 0");
+    const std::pair<const char*, const char*> cases[] = {
+        {"true", ""},
+        {"linked", ""},
+        {"opt/tool", ""},
+        {"ls", "not found in the container's PATH"},
+        {"/opt/hidden", "the container has no such file"},
+        {"true -x", "as a separate word"},
+        {"plain", "/bin/plain is not executable"},
+        {"perl-script", "its interpreter \"/usr/bin/perl\" is missing"},
+        {"windows", "CRLF"},
+        {"sparc", "it is built for"},
+    };
+    for (const auto& [program, cause] : cases) {
+        desk.spec({"--layer", "rootfs", "--layer", "top", "--volume", "tools:/opt", "--", program})
+            .ok();
+        const std::string found = findings_of(desk, "box");
+        CHECK_THAT(found, Contains(cause));
+        CHECK(found.empty() == (desk.call({"run", "--bundle", "box", desk.id}).code == 0));
+    }
+    remove_tree(desk.path("top"));
+    CHECK_THAT(findings_of(desk, "box"), Matches("fault mounts.0..options: .*/top: no such.*\n"));
+}
+
+TEST_CASE("check faults a setting exactly when this host cannot honour it", "[check]") {
+    ONLY_SAMPAN;
+    const std::pair<const char*, const char*> cases[] = {
+        {"process.selinuxLabel", R"({"process": {"selinuxLabel": "u:r:t:s0"}})"},
+        {"process.rlimits[0].hard",
+         R"({"process": {"rlimits": [{"type": "RLIMIT_NICE", "soft": 30, "hard": 30}]}})"},
+        {"linux.resources.memory", R"({"linux": {"resources": {"memory": {"limit": 67108864}}}})"},
+        {"linux.resources.cpu.cpus", R"({"linux": {"resources": {"cpu": {"cpus": "8000"}}}})"},
+        {"linux.resources.hugepageLimits",
+         R"({"linux": {"resources": {"hugepageLimits": [{"pageSize": "3MB", "limit": 0}]}}})"},
+        {"linux.resources.unified", R"({"linux": {"resources": {"unified": {"pids.max": "9"}}}})"},
+        {"linux.cgroupsPath", R"({"linux": {"cgroupsPath": "/a/../../b"}})"},
+        {"linux.netDevices", R"({"linux": {"netDevices": {"absent0": {}}}})"},
+        {"linux.namespaces[1].path", R"({"hostname": null, "linux": {"namespaces":
+            [{"type": "mount"}, {"type": "network", "path": "/no/net"}]}})"},
+        {"root.path", R"({"root": {"path": "absent"}})"},
+    };
+    for (const auto& [field, patch] : cases) {
+        INFO(field);
+        Bundle bundle;
+        bundle.patch(patch);
+        const std::string found = findings_of(bundle);
+        if (bundle.run({"true"}).code == 0) {
+            CHECK(found == "");
+        } else {
+            CHECK_THAT(found, Contains(std::string("fault ") + field));
+        }
+    }
+}
+
+TEST_CASE("check warns of a capability that sampan itself lacks", "[check]") {
+    ONLY_SAMPAN;
+    Bundle bundle;
+    bundle.caller.prepare = [] { ::prctl(PR_CAPBSET_DROP, CAP_KILL, 0, 0, 0); };
+    CHECK_THAT(findings_of(bundle), Matches("warning process.capabilities: .* CAP_KILL .*\n"));
+}
+
+TEST_CASE("check tells a user without root what a bundle lacks", "[check]") {
+    ONLY_SAMPAN;
+    Bundle bundle;
+    bundle.make_rootless();
+    CHECK(findings_of(bundle) == "");
+    CHECK_THAT(bundle.call({"check"}).ok(), Contains("warning: subordinate ids: you have none"));
+    bundle.config["linux"]["uidMappings"][0]["size"] = 2;
+    bundle.config["linux"]["resources"]["pids"]["limit"] = 9;
+    CHECK_THAT(findings_of(bundle), Contains("fault linux.uidMappings: the host's id") &&
+                                        Contains("fault linux.resources.pids.limit: "));
+    bundle.remove_namespace("user");
+    bundle.patch(R"({"linux": {"uidMappings": null, "gidMappings": null}})");
+    CHECK_THAT(findings_of(bundle), Contains("`sampan spec --rootless`"));
+}
+
+TEST_CASE("check finds x86's errno numbers in a profile where they mean something else",
+          "[check]") {
+    ONLY_SAMPAN;
+    Bundle bundle;
+    bundle.patch(R"({"linux": {"seccomp": {"defaultAction": "SCMP_ACT_ALLOW", "syscalls":
+        [{"names": ["clone3", "cacheflush"], "action": "SCMP_ACT_ERRNO", "errnoRet": 38}]}}})");
+    if (ENOSYS == 38) {
+        CHECK(findings_of(bundle) == "");
+    } else {
+        CHECK_THAT(findings_of(bundle), Contains("errnoRet: 38 is ENOSYS on x86") &&
+                                            EndsWith(fmt::format("(write {})\n", ENOSYS)));
+    }
+    bundle.add("/linux/seccomp/syscalls/0/names", R"("ptarce")");
+    CHECK_THAT(findings_of(bundle), Contains("no CPU has the call ptarce"));
+}
+
+}  // namespace
+}  // namespace sampan::test
