@@ -34,7 +34,8 @@ WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wno-missing-field-in
 LANGUAGE := -std=c++20 -I. -D_FILE_OFFSET_BITS=64
 HARDENING := -fstack-protector-strong -fstack-clash-protection -D_FORTIFY_SOURCE=3 \
 	-D_GLIBCXX_ASSERTIONS
-CXXFLAGS ?= -O2
+# A command lives for a millisecond or two, and spends more of it on page faults than in its code.
+CXXFLAGS ?= -Os
 PRODUCT_FLAGS = $(HARDENING) -ffunction-sections -fdata-sections $(CXXFLAGS)
 # Tests are not timed, and Catch2 takes three times as long to compile with optimisation.
 TEST_FLAGS := -O0
@@ -42,6 +43,8 @@ TEST_FLAGS := -O0
 # glibc has the start file for a static PIE on some CPUs only; MIPS is not among them.
 HAS_STATIC_PIE = $(filter /%,$(shell $(CXX) -print-file-name=rcrt1.o))
 STATIC = $(if $(HAS_STATIC_PIE),-static-pie,-static)
+# Packed relocations are a thirtieth of the size. Only these two linkers' targets know them.
+STATIC += $(if $(filter x86_64-% i686-%,$(MACHINE)),-z pack-relative-relocs)
 # glibc warns of calls that would need dlopen or NSS at run time: that must break the build.
 LINK_FLAGS = $(STATIC) -Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections,--fatal-warnings $(LDFLAGS)
 LIBRARIES := -lseccomp -lcap
@@ -68,6 +71,7 @@ $(BUILD)/obj/%.o: %.cpp | $(SYSROOT_READY)
 	$(LAUNCHER) $(CXX) $(LANGUAGE) $(CPPFLAGS) $(WARNINGS) $(FLAGS) -MMD -MP -c -o $@ $<
 
 FLAGS = $(PRODUCT_FLAGS)
+$(BUILD)/obj/runtime/spec/json_%.o: FLAGS += -O2
 $(BUILD)/obj/tests/%.o: FLAGS = $(TEST_FLAGS)
 $(BUILD)/obj/tests/tools/%.o $(BUILD)/obj/tests/bench/%.o: FLAGS = -O2
 
@@ -84,12 +88,11 @@ test-programs: $(BUILD)/sampan $(BUILD)/tests/unit $(BUILD)/tests/integration $(
 
 $(BUILD)/tests/unit: $(call objects,tests/unit) $(TEST_SUPPORT) $(CORE) $(BASE)
 $(BUILD)/tests/integration: $(call objects,tests/integration) $(TEST_SUPPORT) $(BASE)
-$(BUILD)/tests/engines: $(call objects,tests/engines) $(TEST_SUPPORT) $(BASE)
 $(BUILD)/tests/probe: $(call objects,tests/probe) $(BASE)
 $(BUILD)/tests/bench: $(call objects,tests/bench libcgroup) $(BASE)
 $(TOOLS): $(BUILD)/tests/%: $(BUILD)/obj/tests/tools/%.o $(BASE)
 
-$(addprefix $(BUILD)/tests/,unit integration engines probe bench) $(TOOLS):
+$(addprefix $(BUILD)/tests/,unit integration probe bench) $(TOOLS):
 	@mkdir -p $(@D)
 	$(CXX) -o $@ $^ -static -Wl,--gc-sections $(LDFLAGS) $(LIBRARIES)
 
@@ -172,6 +175,48 @@ test-guest-smoke: sampan-mips64el
 test-old-kernel: suite-programs
 	tests/confine $(BUILD)/tests/old_kernel ENOSYS $(BUILD)/tests/integration
 	tests/confine $(BUILD)/tests/old_kernel EPERM $(BUILD)/tests/integration
+
+# Each suite is a target, and tests/run adds up their results. `make test TESTS=SET` picks a set.
+tests.quick := test-unit test-integration test-demo test-docker-smoke test-guest-smoke
+tests.ci := $(tests.quick) test-integration-v2 test-old-kernel test-engines test-loongson-v2 \
+	test-loongson-v1 bench-tiny
+tests.full := $(filter-out test-engines,$(tests.ci)) test-malta test-arm64 test-systemd \
+	test-systemd-v1 test-loongson-old-kernel test-engines-all loongson-docker
+TESTS ?= quick
+NEEDS_ROOT = @[ "$$(id -u)" = 0 ] || { echo "$@ needs root: run it with sudo"; exit 77; }
+
+.PHONY: lint demo test test-full $(tests.ci) $(tests.full)
+lint:
+	scripts/lint
+	scripts/check-arch
+demo: $(BUILD)/sampan
+	@scripts/demo $<
+test: test-programs sampan-mips64el
+	+@tests/run $(tests.$(TESTS))
+test-full:
+	$(MAKE) test TESTS=full
+
+test-unit: $(BUILD)/tests/unit
+	$(if $(filter 0,$(shell id -u)),tests/confine) $<
+test-integration test-integration-v2: suite-programs
+	$(NEEDS_ROOT)
+	tests/confine $(if $(filter %-v2,$@),--v2) $(BUILD)/tests/integration
+test-demo: $(BUILD)/sampan
+	$(if $(filter 0,$(shell id -u)),tests/confine) scripts/demo $< | grep 'pid 1, uid 0'
+test-systemd test-systemd-v1: test-%: suite-programs
+	$(RUN_GUEST) $* suite
+test-loongson-old-kernel: suite-mips64el
+	$(RUN_GUEST) loongson-v1 suite --old-kernel ENOSYS
+	$(RUN_GUEST) loongson-v2 suite --old-kernel EPERM
+
+engines.test-docker-smoke := docker-smoke
+engines.test-engines := docker containerd podman
+engines.test-engines-all := all
+test-docker-smoke test-engines test-engines-all: $(BUILD)/sampan
+	$(NEEDS_ROOT)
+	tests/engines/run $(engines.$@)
+loongson-docker: sampan-mips64el
+	tests/engines/run $@
 
 # BENCH holds options for tests/bench/run, such as --publish. Each takes the whole machine.
 BENCHES := $(addprefix bench-,overhead volumes density tiny)
