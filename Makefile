@@ -66,7 +66,7 @@ all: $(BUILD)/sampan
 $(BUILD)/sampan: $(call objects,runtime/cli) $(CORE) $(BASE)
 	$(CXX) -o $@ $^ $(LINK_FLAGS) $(LIBRARIES)
 
-$(BUILD)/obj/%.o: %.cpp | $(SYSROOT_READY)
+$(BUILD)/obj/%.o: %.cpp Makefile | $(SYSROOT_READY)
 	@mkdir -p $(@D)
 	$(LAUNCHER) $(CXX) $(LANGUAGE) $(CPPFLAGS) $(WARNINGS) $(FLAGS) -MMD -MP -c -o $@ $<
 
