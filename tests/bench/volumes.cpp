@@ -121,7 +121,10 @@ public:
             "--wiredTigerCacheSizeGB 0.25 --setParameter diagnosticDataCollectionEnabled=false",
             programs_, port);
     }
-    std::string stop() const { return programs_ + "/mongod --dbpath . --shutdown"; }
+    // Its own --shutdown would wait for ever on a server that has ended and is not yet reaped.
+    static std::string stop() {
+        return "kill $(cat mongod.lock) && while [ -s mongod.lock ]; do sleep 0.1; done";
+    }
     std::string evaluate(int port, const std::string& script) const {
         return fmt::format(
             "HOME=/tmp {}/mongo --quiet --norc --host 127.0.0.1 --port {} --eval '{}'", programs_,
@@ -174,14 +177,14 @@ void measure_mongodb(const Settings& settings) {
     constexpr int first_port = 27017;
     progress("starting mongod in each place");
     const Site site(settings.sampan(), {Dir::current().real_path(settings.mongodb + "/..")},
-                    mongo.start(first_port) + " && " + mongo.stop());
+                    mongo.start(first_port) + " && " + Mongo::stop());
     const std::vector<Place> places = site.places();
     std::map<std::string, int> ports;
     for (const Place& place : places) {
         ports[place.name] = first_port + static_cast<int>(ports.size());
         shell_in(place, mongo.start(ports[place.name]));
     }
-    const Finally stop([&] { shell_in(places.front(), mongo.stop()); });
+    const Finally stop([&] { shell_in(places.front(), Mongo::stop()); });
 
     const std::string row = "mongod, inserts and queries";
     const std::string load = fmt::format(mongo_load, settings.size("turn-ms"));
