@@ -1,6 +1,9 @@
 # shellcheck shell=bash disable=SC2016,SC2154 # the container's shell expands the quoted words
 
-buildah_run() { engine run --network none "$@"; }
+# Buildah 1.28 asks for ambient capabilities that cannot be raised, and a runtime must warn of that.
+unwarned() { "$@" 2>&1 | sed '/warning.*ambient/d'; }
+
+buildah_run() { unwarned engine run --network none "$@"; }
 
 test_run_changes_the_working_container() {
     engine from --name box "$image"
@@ -18,7 +21,7 @@ test_run_passes_the_user_a_volume_and_the_exit_code() {
 test_run_gives_a_terminal() {
     engine from --name box "$image"
     mkfifo keys
-    expect_output /dev/pts/0 on_terminal run --network none --terminal box tty <>keys
+    expect_output /dev/pts/0 unwarned on_terminal run --network none --terminal box tty <>keys
 }
 
 test_build_runs_its_steps_with_sampan() {

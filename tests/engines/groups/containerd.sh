@@ -1,8 +1,7 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154 # the libraries set the globals
 use containerd
-start_containerd test <<'END'
-disabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"]
-END
+start_containerd containerd <<<"$without_kubernetes"
+use_namespace test
 
 after_case() {
     local id

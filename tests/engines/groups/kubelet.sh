@@ -3,7 +3,7 @@
 use containerd
 need kubelet
 
-start_containerd k8s.io <<END
+start_containerd containerd <<END
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = "$image"
 containerd.default_runtime_name = "sampan"
@@ -12,6 +12,7 @@ containerd.default_runtime_name = "sampan"
 runtime_type = "io.containerd.runc.v2"
 options = { BinaryName = "$sampan", SystemdCgroup = true }
 END
+use_namespace k8s.io
 
 manifests=$work/manifests
 mkdir "$manifests"

@@ -1,25 +1,29 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # the libraries share their globals
-# A containerd daemon that holds the image.
+# A containerd daemon, and its client.
 
 need containerd ctr
-containerd_socket=$work/containerd/socket
+without_kubernetes='disabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"]'
 
 ctr() { bounded ctr --address "$containerd_socket" --namespace "$namespace" "$@"; }
 
-# start_containerd NAMESPACE, with the rest of its config.toml on stdin.
+# start_containerd NAME, with the rest of its config.toml on stdin.
 start_containerd() {
-    local home=$work/containerd
-    namespace=$1
-    state_root=/run/containerd/runc/$namespace
+    local home=$work/$1
+    containerd_socket=$home/socket
     mkdir "$home"
     {
         lines 'version = 2' "root = \"$home/root\"" "state = \"$home/state\"" \
             "grpc.address = \"$containerd_socket\""
         cat
     } >"$home/config.toml"
-    start_daemon containerd containerd --config "$home/config.toml"
-    [[ -e $rootfs.tar ]] || make_rootfs
-    make_archive "$home/image.tar"
-    eventually test -S "$containerd_socket"
-    ctr image import "$home/image.tar" >/dev/null
+    start_daemon "$1" containerd --config "$home/config.toml"
+    await_daemon "$1" "containerd successfully booted"
+}
+
+# use_namespace NAME: makes it the one that `ctr` and `runtime` speak of, and puts the image in it.
+use_namespace() {
+    namespace=$1
+    state_root=/run/containerd/runc/$namespace
+    make_archive "$work/image.tar"
+    ctr image import "$work/image.tar" >/dev/null
 }

@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # the libraries share their globals
 # Docker daemons with sampan as their default runtime.
 
-use cli
-need dockerd /usr/bin/docker containerd
+use cli containerd
+need dockerd /usr/bin/docker
 default_options=(--network none)
 # A command that the next daemon is started under.
 docker_wrapper=()
@@ -13,23 +13,23 @@ use_docker() {
     state_root=$work/$1/exec/runtime-runc/moby
 }
 
-# start_docker NAME [JSON]: the JSON is added to its daemon.json. Starts a stopped one again.
+# start_docker NAME [JSON]: the JSON is added to its daemon.json.
 start_docker() {
     local home=$work/$1 more=${2:-'{}'}
-    mkdir -p "$home"
+    # dockerd would give a containerd of its own too little time to start in an emulator.
+    start_containerd "$1-containerd" <<<"$without_kubernetes"
+    mkdir "$home"
     jq -n --arg home "$home" --arg sampan "$sampan" --argjson more "$more" '{
         "default-runtime": "sampan", runtimes: {sampan: {path: $sampan}},
         hosts: ["unix://\($home)/socket"], pidfile: "\($home)/pid", group: "root",
         "data-root": "\($home)/data", "exec-root": "\($home)/exec", "storage-driver": "overlay2",
-        bridge: "none", iptables: false, "ip-masq": false
+        containerd: "\($home)-containerd/socket", bridge: "none", iptables: false, "ip-masq": false
     } * $more' >"$home/daemon.json"
     # Its default score is negative, which not every root may set.
     start_daemon "$1" "${docker_wrapper[@]}" dockerd --config-file "$home/daemon.json" \
         --oom-score-adjust "$(</proc/self/oom_score_adj)"
     use_docker "$1"
-    eventually test -S "$home/socket"
-    eventually engine version
-    [[ -e $rootfs.tar ]] || make_rootfs
+    await_daemon "$1" "API listen on"
     engine import --change 'ENV PATH=/bin' "$rootfs.tar" "$image" >/dev/null
 }
 

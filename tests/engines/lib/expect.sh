@@ -50,7 +50,8 @@ eventually() {
     local deadline=$((SECONDS + patience)) last
     until last=$("$@" 2>&1); do
         ((SECONDS < deadline)) || fail "still failing after $patience s: $*" "$last"
-        sleep 0.1
+        # Under emulation, asking often would starve what is waited for.
+        if in_guest; then sleep 1; else sleep 0.1; fi
     done
 }
 

@@ -31,7 +31,6 @@ END
     : >/etc/containers/registries.conf
     lines '[storage]' 'driver = "overlay"' "graphroot = \"$work/storage\"" \
         'runroot = "/run/containers/storage"' >/etc/containers/storage.conf
-    [[ -e $rootfs.tar ]] || make_rootfs
 }
 
 become_rootless() {

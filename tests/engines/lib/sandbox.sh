@@ -77,6 +77,14 @@ start_daemon() {
 
 is_gone() { ! grep -qs '^State:.[^Z]' "/proc/$1/status"; }
 
+has_said_or_ended() { grep -q "$2" "$work/logs/$1" || is_gone "${daemons[$1]}"; }
+
+# await_daemon NAME WORDS: until its log has them.
+await_daemon() {
+    eventually has_said_or_ended "$@"
+    ! is_gone "${daemons[$1]}" || fail "$1 ended as it started"
+}
+
 stop_daemon() {
     local pid=${daemons[$1]}
     unset "daemons[$1]"
@@ -84,8 +92,10 @@ stop_daemon() {
     (eventually is_gone "$pid") || kill -KILL "$pid"
 }
 
+# Those that use a containerd go first.
 stop_daemons() {
     local name
+    for name in "${!daemons[@]}"; do [[ $name == *containerd ]] || stop_daemon "$name"; done
     for name in "${!daemons[@]}"; do stop_daemon "$name"; done
 }
 
