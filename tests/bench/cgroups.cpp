@@ -80,6 +80,7 @@ void measure(const Settings& settings, const Way& way, int workers) {
         for (const cgroup::Cgroup& one : made) one.remove(false);
     };
     const std::vector<double> seconds = in_parallel(workers, {make, remove});
+    if (pooled && !way.recycles) pooled->require_use();
     const std::string row = fmt::format("{} x {}", workers, loops);
     record("cgroups-made", row, way.name, seconds[0]);
     record("cgroups-removed", row, way.name, seconds[0] + seconds[1]);

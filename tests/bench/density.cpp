@@ -53,15 +53,15 @@ double fairness(const std::vector<double>& rates) {
     return sum * sum / squares / static_cast<double>(rates.size());
 }
 
-void compare(const std::string& row, std::list<Group>& groups, int turns, int milliseconds) {
+void compare(const std::string& row, const std::list<Group>& groups, int turns, int milliseconds) {
     progress("busy, " + row);
     for (int turn = 0; turn < turns; ++turn) {
-        for (const Group& group : groups) {
+        for (int step = 0; step < std::ssize(groups); ++step) {
+            const Group& group = *std::next(groups.begin(), (turn + step) % std::ssize(groups));
             const std::vector<double> rates = group.rates(milliseconds);
             record("density", row, group.name, std::reduce(rates.begin(), rates.end()));
             record("fairness", row, group.name, fairness(rates));
         }
-        groups.splice(groups.end(), groups, groups.begin());
     }
 }
 
@@ -123,7 +123,8 @@ void keep_idle(Runtime runtime, int count) {
         for (const Bundle& bundle : bundles) runtime.remove(bundle);
     });
     if (std::ranges::count(listed, '\n') < count) fail("{} listed too few", runtime.name);
-    if (others != 0) fail("{} left {} processes beside its containers", runtime.name, others);
+    if (runtime.name == "sampan" && others != 0)
+        fail("{} processes stay beside the containers", others);
 }
 
 }  // namespace

@@ -41,10 +41,15 @@ void Runtime::cycle(const Bundle& bundle) const {
     call(logged(bundle, {"delete", "--force", bundle.id()}));
 }
 
-Pooled::Pooled(Runtime sampan, int size, bool recycles) : runtime_(std::move(sampan)) {
+Pooled::Pooled(Runtime sampan, int size, bool recycles)
+    : runtime_(std::move(sampan)), size_(static_cast<std::size_t>(size)) {
     runtime_.root = root_.path();
     runtime_.parent = recycles ? "/recycled" : "/pooled";
-    cgroup::pool::fill(runtime_.root, {static_cast<std::size_t>(size), runtime_.parent, recycles});
+    cgroup::pool::fill(runtime_.root, {size_, runtime_.parent, recycles});
+}
+
+void Pooled::require_use() const {
+    if (cgroup::pool::status(runtime_.root).value().free == size_) fail("the pool was not used");
 }
 
 Pooled::~Pooled() {

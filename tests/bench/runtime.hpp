@@ -34,10 +34,13 @@ public:
     ~Pooled();
 
     const Runtime& runtime() const { return runtime_; }
+    // For a pool that does not recycle: fails if nothing was taken from it.
+    void require_use() const;
 
 private:
     Folder root_ = Folder::in_memory();
     Runtime runtime_;
+    std::size_t size_;
 };
 
 }  // namespace sampan::bench

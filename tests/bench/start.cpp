@@ -44,7 +44,7 @@ Pace for_bursts(const Settings& settings) {
 // Each round starts with the next entrant, so that none always follows the same other's clean-up.
 void race(const Settings& settings, const std::string& table, const std::string& row, Pace pace,
           Entrants entrants) {
-    progress(row);
+    progress(table + ": " + row);
     for (Entrant& entrant : entrants) {
         if (pace.warms_up) entrant.sample();
     }
@@ -180,6 +180,7 @@ void measure_pool(const Settings& settings) {
              {{"plain", [&] { return sample(plain); }},
               {"pool", [&] { return sample(once.runtime()); }},
               {"recycling pool", [&] { return sample(recycling.runtime()); }}});
+        once.require_use();
     };
     compare("engine", steady(settings), 1, cycle_of({}));
     compare("burst", for_bursts(settings), settings.size("burst"), burst_of(settings));

@@ -81,6 +81,13 @@ std::string call_target(const Row& row) {
     return verdict("no more than a peer's", row.median("sampan, seccomp") - best);
 }
 
+std::string memory_target(const Row& row) {
+    const double bytes = row.median("sampan");
+    if (row.name.starts_with("PSS")) return verdict("crun's", row.least("crun") - bytes);
+    if (row.name.starts_with("Least")) return verdict("256 KiB", (256 << 10) - bytes);
+    return verdict("3 MB", 3e6 - bytes);
+}
+
 std::vector<Table> speed_tables() {
     const Note lead{"Lead over the faster crun",
                     [](const Row& row) { return as_ratio(lead_over_crun(row)); }};
@@ -129,7 +136,8 @@ std::vector<Table> speed_tables() {
          .title = "Memory",
          .source = "memory",
          .format = as_bytes,
-         .holds_emulated = true},
+         .holds_emulated = true,
+         .notes = {{"Target", memory_target}}},
         {.name = "pool",
          .title = "Whole containers with a pool, median",
          .source = "pool",
