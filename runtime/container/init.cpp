@@ -5,6 +5,7 @@
 #include <climits>
 #include <csignal>
 
+#include "arch/linux/memory.hpp"
 #include "arch/linux/timings.hpp"
 #include "libns/network.hpp"
 #include "libns/settings.hpp"
@@ -105,6 +106,12 @@ void end_on_signals() {
     }
 }
 
+bool may_shed_memory(const Plan& plan) {
+    if (!plan.config.seccomp || !plan.loads_filter_early()) return true;
+    const spec::Seccomp& profile = *plan.config.seccomp;
+    return security::always_allows(profile, "madvise") && security::always_allows(profile, "brk");
+}
+
 [[noreturn]] void start_program(const Init& init, const Launch& launch) {
     launch.confine();
     const spec::Hooks& hooks = init.plan.config.hooks;
@@ -126,10 +133,12 @@ void live_as_init(Init& init, const Channel& runtime) {
 
     const Launch launch(init.plan, runtime);
     if (init.gate) end_on_signals();
+    const bool may_shed = init.gate && may_shed_memory(init.plan);
     launch.await_release();
     if (!init.gate) start_program(init, launch);
 
     ::close(runtime.fd());
+    if (may_shed) shed_memory();
     state::wait_at_gate(init.gate);
     try {
         start_program(init, launch);

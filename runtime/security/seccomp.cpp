@@ -89,6 +89,16 @@ bool notifies(const Seccomp& profile) {
            });
 }
 
+bool always_allows(const Seccomp& profile, std::string_view call) {
+    bool is_allowed = profile.default_action.kind == Kind::allow;
+    for (const Seccomp::Rule& rule : profile.rules) {
+        if (std::ranges::find(rule.names, call) == rule.names.end()) continue;
+        if (rule.action.kind != Kind::allow) return false;
+        is_allowed = is_allowed || rule.conditions.empty();
+    }
+    return is_allowed;
+}
+
 SeccompFilter seccomp_filter_for(const Seccomp& profile, const Dir& state_root) {
     const unsigned flags = flags_of(profile);
     return {.program = program_for(profile, state_root), .flags = flags};

@@ -19,6 +19,9 @@ struct SeccompFilter {
 // Whether loading the profile's filter gives a listener.
 bool notifies(const spec::Seccomp& profile);
 
+// Whether the call is sure to be allowed, whatever its arguments.
+bool always_allows(const spec::Seccomp& profile, std::string_view call);
+
 // Takes the filter from the cache under `state_root`, or compiles it and stores it there. A cache
 // that cannot be read or written only costs time.
 SeccompFilter seccomp_filter_for(const spec::Seccomp& profile, const Dir& state_root);
