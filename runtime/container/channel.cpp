@@ -14,7 +14,7 @@ namespace {
 // The start of a message says what failed, and its end why.
 std::string packet_of(Word word, std::string_view text) {
     constexpr std::size_t half = max_packet_size / 2 - 8;
-    if (text.size() < max_packet_size) return fmt::format("{}{}", static_cast<char>(word), text);
+    if (text.size() < max_packet_size) return std::string(1, static_cast<char>(word)) += text;
     return fmt::format("{}{} ... {}", static_cast<char>(word), text.substr(0, half),
                        text.substr(text.size() - half));
 }

@@ -6,6 +6,7 @@
 
 #include <csignal>
 
+#include "arch/linux/program.hpp"
 #include "arch/linux/socket.hpp"
 #include "arch/linux/text.hpp"
 #include "arch/linux/timings.hpp"
@@ -40,6 +41,7 @@ void hand_over(std::string_view field, const Fd& socket, std::string_view words,
             set_warning_sink(
                 [](std::string_view text) { way_to_runtime->send(Word::warning, text); });
             die_with_runtime();
+            reset_signals();
             check(::setsid(), "start a session");
             steps.live(runtime);
         } catch (const std::exception& error) {

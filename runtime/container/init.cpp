@@ -131,14 +131,13 @@ void live_as_init(Init& init, const Channel& runtime) {
     build_root(init, runtime);
     part_from_host(init.container, init.plan, init.proc, {runtime.fd(), init.gate.get()});
 
-    const Launch launch(init.plan, runtime);
     if (init.gate) end_on_signals();
-    const bool may_shed = init.gate && may_shed_memory(init.plan);
+    const Launch launch(init.plan, runtime);
+    if (init.gate && may_shed_memory(init.plan)) shed_memory();
     launch.await_release();
     if (!init.gate) start_program(init, launch);
 
     ::close(runtime.fd());
-    if (may_shed) shed_memory();
     state::wait_at_gate(init.gate);
     try {
         start_program(init, launch);

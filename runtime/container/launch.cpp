@@ -118,11 +118,11 @@ Launch::Launch(const Plan& plan, const Channel& runtime) : plan_(plan), runtime_
     path_ = find_program(process);
     argv_ = as_argv(process.args);
     envp_ = as_argv(env_);
-    reset_signals();
     // From here on, the runtime's death shows on the channel.
     check(::prctl(PR_SET_PDEATHSIG, 0), "outlive the runtime");
     set_limits(false);  // after the last open
     timings::step_done("take the process's rights");
+    if (plan.loads_filter_early()) load_filter();
 }
 
 void Launch::load_filter() const {
@@ -134,7 +134,6 @@ void Launch::load_filter() const {
 }
 
 void Launch::await_release() const {
-    if (plan_.loads_filter_early()) load_filter();
     runtime_.send(Word::ready);
     runtime_.await_proceed();
 }

@@ -23,7 +23,8 @@ Fd attach_terminal(const ns::Root& root, const spec::Process& process, const Cha
 
 class Launch {
 public:
-    // Gives up the caller's privileges, and finds the program. "/" is the container's root.
+    // Gives up the caller's privileges, finds the program, and loads a filter that cannot wait.
+    // "/" is the container's root.
     Launch(const Plan& plan, const Channel& runtime);
     Launch(const Launch&) = delete;
     Launch& operator=(const Launch&) = delete;
