@@ -51,6 +51,15 @@ Fd open_or_make(const Member& member, std::string_view file, int flags) {
     return node.open(file, flags);
 }
 
+bool shelters_others(const Location& location, const Fd& anchor) {
+    if (!anchor || anchor_of(location).new_levels == 0 || !has_children(anchor.get())) return false;
+    const std::vector<std::string> lodgers = find_lodgers(location);
+    if (lodgers.empty()) return false;
+    warn("the cgroup {} stays: another container is running in its {}",
+         Node(anchor_of(location)).path(), lodgers.front());
+    return true;
+}
+
 void remove_members(const Location& location, const std::optional<pool::Claim>& claim,
                     bool with_parents) {
     const auto remove_member = [&](const Member& member) {
@@ -72,11 +81,6 @@ void remove_members(const Location& location, const std::optional<pool::Claim>& 
 }
 
 }  // namespace
-
-Cgroup::Cgroup(Location location) : location_(std::move(location)) {
-    if (!location_.accepts_any_path) return;
-    if (const auto claim = pool::Claim::of(location_)) location_.members = claim->slot().members;
-}
 
 bool Cgroup::is_ours() const {
     if (location_.members.empty()) return true;
@@ -211,12 +215,14 @@ void Cgroup::remove(bool with_parents) const {
     const std::optional<pool::Claim> claim = pool::Claim::of(location_);
     if (pool::keeps_slot_name(location_)) {
         if (!claim && is_ours()) remove_members(location_, claim, with_parents);
-    } else {
-        const Fd anchor = location_.members.empty() ? Fd() : lock_anchor(location_);
-        if (allows(read_mark(anchor), location_)) {
+    } else if (!location_.members.empty()) {
+        const Fd anchor = lock_anchor(location_);
+        if (allows(read_mark(anchor.get()), location_) && !shelters_others(location_, anchor)) {
             if (location_.driver == Driver::systemd) systemd::stop_unit(location_);
-            if (!location_.members.empty()) remove_members(location_, claim, with_parents);
+            remove_members(location_, claim, with_parents);
         }
+    } else if (location_.driver == Driver::systemd) {
+        systemd::stop_unit(location_);
     }
     if (claim) claim->release();
 }

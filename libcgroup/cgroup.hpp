@@ -37,8 +37,7 @@ void move_into(const Fd& v2_directory, pid_t pid);
 // A container's cgroups in every hierarchy, whichever the layout and the driver.
 class Cgroup {
 public:
-    // Takes what locate() gave, and finds where the pool has since put the container.
-    explicit Cgroup(Location location);
+    explicit Cgroup(Location location) : location_(std::move(location)) {}
 
     const Location& location() const { return location_; }
 
@@ -67,9 +66,11 @@ public:
     // A freeze that fails leaves the cgroup thawed.
     void freeze() const;
     void thaw() const;
+    // Thaws whatever could keep a process that has been killed from ending.
+    void let_die() const;
     bool is_frozen() const;
 
-    // These three take in the cgroups below the container's.
+    // These three take in the cgroups below the container's, but signals spare other containers.
     std::vector<pid_t> processes() const;
     void signal_all(int signal) const;
     void kill_all_and_wait() const;

@@ -1,6 +1,10 @@
 #include "libcgroup/freezer.hpp"
 
+#include <algorithm>
+
 #include "arch/linux/deadline.hpp"
+#include "arch/linux/text.hpp"
+#include "libcgroup/owner.hpp"
 
 namespace sampan::cgroup {
 namespace {
@@ -68,11 +72,15 @@ void thaw_for_death(const Location& location) {
     thaw_top(location);
     const Member* member = find_v1(location, "freezer");
     if (member == nullptr) return;
-    if (const auto top = Dir::current().try_open_dir(Node(*member).path())) {
-        for_each_below(*top, [](const Dir&, const std::string&, const Dir& child) {
-            child.try_write("freezer.state", "THAWED");
-        });
-    }
+    const auto top = Dir::current().try_open_dir(Node(*member).path());
+    if (!top || !has_children(top->fd())) return;
+    const std::vector<std::string> lodgers = find_lodgers(location);
+    for_each_below(*top, [&](const Dir&, const std::string&, const Dir& child) {
+        const auto holds_it = [&](const std::string& lodger) {
+            return is_at_or_below(child.path(), top->path() + lodger);
+        };
+        if (std::ranges::none_of(lodgers, holds_it)) child.try_write("freezer.state", "THAWED");
+    });
 }
 
 }  // namespace sampan::cgroup

@@ -68,14 +68,23 @@ std::vector<pid_t> own_processes(const Dir& directory) {
 
 std::vector<pid_t> Node::processes() const {
     const auto top = Dir::current().try_open_dir(path_);
-    if (!top) return {};
-    std::vector<pid_t> pids = own_processes(*top);
-    for_each_below(*top, [&](const Dir&, const std::string&, const Dir& child) {
+    return top ? processes_from(*top) : std::vector<pid_t>();
+}
+
+std::vector<pid_t> processes_from(const Dir& top) {
+    std::vector<pid_t> pids = own_processes(top);
+    for_each_below(top, [&](const Dir&, const std::string&, const Dir& child) {
         for (const pid_t pid : own_processes(child)) pids.push_back(pid);
     });
     std::ranges::sort(pids);
     pids.erase(std::unique(pids.begin(), pids.end()), pids.end());
     return pids;
+}
+
+bool has_children(int cgroup) {
+    struct stat status {};
+    check(::fstat(cgroup, &status), "look at a cgroup");
+    return status.st_nlink > 2;
 }
 
 std::uint64_t parse_amount(std::string_view text) {

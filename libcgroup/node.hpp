@@ -51,6 +51,11 @@ private:
 std::optional<std::string> read_control(const Dir& directory, const std::string& file);
 // The processes of one cgroup, less those outside this pid namespace.
 std::vector<pid_t> own_processes(const Dir& directory);
+// Like Node::processes.
+std::vector<pid_t> processes_from(const Dir& top);
+
+// Whether there are cgroups below an open one.
+bool has_children(int cgroup);
 
 // Calls `visit(parent, name, child)` for each cgroup below `top`, deepest first. Descriptors lead
 // the way, since a container can nest its cgroups beyond PATH_MAX.

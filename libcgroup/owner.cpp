@@ -53,23 +53,42 @@ void clear_mark(const Location& location) {
     }
 }
 
-std::optional<Mark> read_mark(const Location& location) { return read_mark(open_anchor(location)); }
+std::optional<Mark> read_mark(const Location& location) {
+    return read_mark(open_anchor(location).get());
+}
 
-std::optional<Mark> read_mark(const Fd& anchor) {
-    if (!anchor) return std::nullopt;
+std::optional<Mark> read_mark(int anchor) {
+    if (anchor < 0) return std::nullopt;
     for (const char* name : attributes) {
         std::array<char, 64> value;
         const ssize_t size =
-            retry([&] { return ::fgetxattr(anchor.get(), name, value.data(), value.size()); });
+            retry([&] { return ::fgetxattr(anchor, name, value.data(), value.size()); });
         if (size > 0) {
             return Mark{.owner = {value.begin() + 1, value.begin() + size},
-                        .made_by_sampan = value[0] == '+'};
+                        .made_by_sampan = value[0] == '+',
+                        .is_trusted = name == attributes[0]};
         }
         if (size < 0 && errno != ERANGE && !is_unavailable(errno)) {
             fail_with(errno, "read the cgroup's mark");
         }
     }
     return std::nullopt;
+}
+
+std::vector<std::string> find_lodgers(const Location& location) {
+    std::vector<std::string> lodgers;
+    const auto top = Dir::current().try_open_dir(Node(anchor_of(location)).path());
+    if (!top) return lodgers;
+    for_each_below(*top, [&](const Dir&, const std::string&, const Dir& child) {
+        const std::optional<Mark> mark = read_mark(child.fd());
+        if (!mark) return;
+        // A container must not be able to shelter its own processes.
+        const std::optional<Mark> own = read_mark(top->fd());
+        if ((mark->is_trusted || (own && !own->is_trusted)) && !processes_from(child).empty()) {
+            lodgers.push_back(child.path().substr(top->path().size()));
+        }
+    });
+    return lodgers;
 }
 
 Fd lock_anchor(const Location& location) {

@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "arch/linux/deadline.hpp"
 #include "arch/linux/fd.hpp"
@@ -14,6 +15,7 @@ namespace sampan::cgroup {
 struct Mark {
     std::string owner;
     bool made_by_sampan = false;  // in every hierarchy
+    bool is_trusted = false;      // only the host's root can have set it
 };
 
 std::string new_owner();
@@ -25,8 +27,12 @@ const Member& anchor_of(const Location& location);
 void set_mark(const Fd& anchor, const Location& location);
 void clear_mark(const Location& location);
 std::optional<Mark> read_mark(const Location& location);
-// The same, of an anchor that is open or missing.
-std::optional<Mark> read_mark(const Fd& anchor);
+// The same, of an anchor that is open, or -1.
+std::optional<Mark> read_mark(int anchor);
+
+// Other containers that are running in cgroups below this one's, and must be spared. Each is a path
+// from the container's cgroup, with a slash before it.
+std::vector<std::string> find_lodgers(const Location& location);
 
 // Keeps the container that is leaving a cgroup and the one that is adopting it apart, for as long
 // as the result is open. It is empty if there is no anchor.

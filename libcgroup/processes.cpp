@@ -1,4 +1,5 @@
 // The methods of Cgroup that list, stop and signal its processes.
+#include <algorithm>
 #include <csignal>
 
 #include "arch/linux/error.hpp"
@@ -9,7 +10,7 @@
 namespace sampan::cgroup {
 namespace {
 
-constexpr int seconds_to_die = 10;
+constexpr int seconds_to_die = 30;
 
 void require_cgroup(const Location& location, std::string_view purpose) {
     if (location.members.empty()) {
@@ -20,16 +21,29 @@ void require_cgroup(const Location& location, std::string_view purpose) {
     }
 }
 
-bool has_processes(const Member& member) {
-    const Node node(member);
-    return member.is_v2 ? counter(node.counters("cgroup.events"), "populated") != 0
-                        : !node.processes().empty();
+std::vector<pid_t> processes_less_lodgers(const Location& location) {
+    const Node anchor(anchor_of(location));
+    std::vector<pid_t> pids = anchor.processes();
+    if (pids.empty()) return pids;
+    for (const std::string& lodger : find_lodgers(location)) {
+        const std::vector<pid_t> spared = anchor.child(lodger).processes();
+        std::erase_if(pids, [&](pid_t pid) { return std::ranges::binary_search(spared, pid); });
+    }
+    return pids;
+}
+
+bool has_processes(const Location& location) {
+    const Member& anchor = anchor_of(location);
+    if (!anchor.is_v2) return !processes_less_lodgers(location).empty();
+    // v2 also knows of processes that are outside this pid namespace.
+    if (counter(Node(anchor).counters("cgroup.events"), "populated") == 0) return false;
+    return find_lodgers(location).empty() || !processes_less_lodgers(location).empty();
 }
 
 // Frozen processes neither fork nor exit, so none is missed and no pid passes to a stranger.
 void signal_each(const Location& location, int signal) {
     while_frozen(location, [&] {
-        for (const pid_t pid : Node(anchor_of(location)).processes()) {
+        for (const pid_t pid : processes_less_lodgers(location)) {
             if (::kill(pid, signal) < 0 && errno != ESRCH)
                 fail_with(errno, "signal process {}", pid);
         }
@@ -42,7 +56,8 @@ bool kill_each(const Location& location) {
     // Some kernels go on to kill whatever is later cloned into a cgroup that was killed this way,
     // so it is kept for cgroups that end with their container.
     const bool ends_here = anchor.new_levels != 0 && location.pool.empty();
-    const bool is_done = anchor.is_v2 && ends_here && Node(anchor).try_write("cgroup.kill", "1");
+    const bool is_done = anchor.is_v2 && ends_here && find_lodgers(location).empty() &&
+                         Node(anchor).try_write("cgroup.kill", "1");
     if (!is_done) signal_each(location, SIGKILL);
     thaw_for_death(location);
     return is_done;
@@ -61,6 +76,8 @@ void Cgroup::freeze() const {
 
 void Cgroup::thaw() const { thaw_top(location_); }
 
+void Cgroup::let_die() const { thaw_for_death(location_); }
+
 bool Cgroup::is_frozen() const {
     const Member* member = find_home(location_, "freezer");
     return member != nullptr && is_frozen_at(*member, Node(*member));
@@ -73,7 +90,7 @@ std::vector<pid_t> Cgroup::processes() const {
 
 void Cgroup::signal_all(int signal) const {
     require_cgroup(location_, "signal all the processes");
-    if (!has_processes(anchor_of(location_)) || !is_ours()) return;
+    if (!has_processes(location_) || !is_ours()) return;
     if (signal == SIGKILL) {
         kill_each(location_);
     } else {
@@ -84,18 +101,17 @@ void Cgroup::signal_all(int signal) const {
 void Cgroup::kill_all_and_wait() const {
     if (location_.members.empty()) return;
     const Member& anchor = anchor_of(location_);
-    if (!has_processes(anchor) || !is_ours()) return;
+    if (!has_processes(location_) || !is_ours()) return;
     const Deadline deadline = Deadline::in_seconds(seconds_to_die);
-    const auto is_empty_or_killed_again = [&] {
-        if (!has_processes(anchor)) return true;
-        kill_each(location_);
-        return false;
-    };
-    const bool is_empty = kill_each(location_) ? await_event(Node(anchor), "populated", 0, deadline)
-                                               : deadline.poll_until(is_empty_or_killed_again);
-    if (!is_empty) {
-        fail_with(ETIMEDOUT, "wait for the killed processes of {} to end", Node(anchor).path());
+    const auto is_empty = [&] { return !has_processes(location_); };
+    while (!deadline.has_passed()) {
+        // Freezing is costly and slows the dying, so it is repeated only for one that has escaped.
+        if (kill_each(location_) ? await_event(Node(anchor), "populated", 0, deadline)
+                                 : Deadline::in_milliseconds(500).poll_until(is_empty)) {
+            return;
+        }
     }
+    fail_with(ETIMEDOUT, "wait for the killed processes of {} to end", Node(anchor).path());
 }
 
 }  // namespace sampan::cgroup

@@ -133,7 +133,7 @@ bool Claim::rename_back(const Member& member) const {
 
 bool Claim::try_recycle() const {
     if (!record_.recycles) return false;
-    const Location location = slot();
+    const Location location = slot_location(record_, slot_);
     if (!try_reset(location, store_.read(file::pristine))) return false;
     // No reader can see it half written: the slot is nobody else's until the rename.
     const std::string counts = join_path(file::counts, slot_);

@@ -29,7 +29,6 @@ public:
     // Nothing if the container has no slot.
     static std::optional<Claim> of(const Location& location);
 
-    Location slot() const { return slot_location(record_, slot_); }
     // For a slot that may be used again: undoes rename_to. False if `member` is still there.
     bool rename_back(const Member& member) const;
     // Returns the slot to the pool if that recycles and the slot is clean, or else removes it.

@@ -74,7 +74,7 @@ bool try_restore(const Dir& cgroup, const std::string& file,
 // It has no cgroups below it, and was not delegated.
 bool is_untouched(const Dir& cgroup) {
     const auto status = cgroup.try_stat(".");
-    return status && status->st_nlink == 2 && status->st_uid == ::geteuid() &&
+    return status && !has_children(cgroup.fd()) && status->st_uid == ::geteuid() &&
            (status->st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 

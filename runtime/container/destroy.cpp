@@ -13,12 +13,13 @@ namespace {
 constexpr int seconds_to_die = 60;
 
 void kill_everything(const Container& container, const std::optional<ProcessHandle>& init) {
-    if (init) init->signal(SIGKILL);
     // A pid namespace is empty by the time that its first process has ended.
-    const bool is_empty =
-        !init && container.record.has_own_pid_namespace && container.record.is_ready;
-    if (!is_empty) container.cgroup.kill_all_and_wait();
-    if (init && !init->wait_for_end(Deadline::in_seconds(seconds_to_die))) {
+    const bool ends_with_init = container.record.has_own_pid_namespace && container.record.is_ready;
+    if (init) init->signal(SIGKILL);
+    if (!ends_with_init) container.cgroup.kill_all_and_wait();
+    if (!init) return;
+    container.cgroup.let_die();
+    if (!init->wait_for_end(Deadline::in_seconds(seconds_to_die))) {
         fail("process {} is still alive {} s after SIGKILL", init->pid(), seconds_to_die);
     }
 }
