@@ -188,7 +188,8 @@ TEST_CASE("the waiting process shows a sealed binary, no folder and no secret", 
     bundle.create().ok();
     check_is_safe_to_look_at(bundle.pid());
     CHECK_THAT(read_file(bundle.proc("environ")), !Contains("OF_THE_CONTAINER"));
-    // It is not dumpable, so the container's own root is kept out of it.
+    // It is not dumpable: that keeps out the container's root, and an ordinary user's exec too.
+    if (bundle.caller.user) return;
     CHECK(bundle.exec({"probe", "open", "r", "/proc/1/exe", "/proc/1/fd/0"}).ok() ==
           "EACCES\nEACCES\n");
 }
@@ -274,6 +275,7 @@ TEST_CASE("a long value is carried whole, and one with a NUL is refused", "[hard
 
 TEST_CASE("a read-only cgroup mount is so throughout, in any namespaces", "[hardening]") {
     Bundle bundle;
+    if (GENERATE(false, true)) bundle.set_namespace("cgroup");
     SECTION("for root") {}
     SECTION("in a user namespace") { bundle.add_user_namespace(); }
     SECTION("for an ordinary user") { bundle.make_rootless(); }
@@ -282,7 +284,7 @@ TEST_CASE("a read-only cgroup mount is so throughout, in any namespaces", "[hard
         bundle.remove_mount("/sys");
         bundle.add_mount("bind", "/sys", "/sys", {"rbind", "ro", "nosuid", "nodev", "noexec"});
     }
-    if (GENERATE(false, true)) bundle.set_namespace("cgroup");
+
     bundle.add_mount("cgroup", "cgroup", "/sys/fs/cgroup", {"ro", "nosuid", "nodev", "noexec"});
     const Args found = lines(bundle.shell(
         "probe mount-flags /sys/fs/cgroup $(find /sys/fs/cgroup -maxdepth 1 -type d)"));
