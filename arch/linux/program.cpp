@@ -7,10 +7,12 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <csignal>
 #include <cstdlib>
 
 #include "arch/arch.hpp"
+#include "arch/linux/calls.hpp"
 #include "arch/linux/dir.hpp"
 #include "arch/linux/error.hpp"
 #include "arch/linux/process.hpp"
@@ -35,6 +37,18 @@ std::string last_words(const Fd& output) {
     return text.empty() ? "" : fmt::format(": {}", text);
 }
 
+// What the runtime's caller left open: a daemon that the program leaves would hold an engine's
+// pipes.
+void close_all_but_stdio() {
+    if (later_call("close_range", STDERR_FILENO + 1, INT_MAX, 0)) return;
+    const Fd folder = Dir::current().open_or_errno("/proc/self/fd", O_RDONLY | O_DIRECTORY);
+    if (!folder) return;
+    for (const Dir::Entry& entry : list_entries(folder.get(), "/proc/self/fd")) {
+        const int number = parse_number<int>(entry.name).value_or(0);
+        if (number > STDERR_FILENO && number != folder.get()) ::close(number);
+    }
+}
+
 [[noreturn]] void become(const Program& program, const Fd& input, const Fd& output) noexcept {
     const std::vector<char*> argv = as_argv(program.args);
     const std::vector<char*> envp = program.env ? as_argv(*program.env) : std::vector<char*>();
@@ -45,9 +59,11 @@ std::string last_words(const Fd& output) {
         ::dup2(input.get(), STDIN_FILENO) >= 0 && ::dup2(output.get(), STDOUT_FILENO) >= 0 &&
         ::dup2(output.get(), STDERR_FILENO) >= 0 &&
         (program.working_directory == nullptr || ::fchdir(program.working_directory->get()) == 0);
+    if (is_ready && !program.inherits_descriptors) close_all_but_stdio();
     if (is_ready) ::execve(program.path.c_str(), argv.data(), program.env ? envp.data() : environ);
     const std::string cause = errno_text(errno);
-    ::_exit(::write(output.get(), cause.data(), cause.size()) < 0 ? 126 : 127);
+    ::_exit(::write(is_ready ? STDERR_FILENO : output.get(), cause.data(), cause.size()) < 0 ? 126
+                                                                                             : 127);
 }
 
 Fd run_to_end(const Program& program) {

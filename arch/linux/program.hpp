@@ -16,6 +16,7 @@ struct Program {
     std::string input;
     const Fd* working_directory = nullptr;
     std::optional<int> timeout_seconds;
+    bool inherits_descriptors = false;  // beyond stdio
 };
 
 // Anything but success is an Error, which ends with the last of the program's output.

@@ -18,7 +18,9 @@ void run_hooks(const Container& container, const spec::Hooks& hooks, HookList ki
                           ? Fd()
                           : Dir::current().open_or_errno(container.record.bundle, O_PATH);
     Program program{.input = container.oci_state(setting.status, setting.pid).compact(),
-                    .working_directory = bundle ? &bundle : setting.directory};
+                    .working_directory = bundle ? &bundle : setting.directory,
+                    // By then the strays are closed, and the seccomp filter is loaded.
+                    .inherits_descriptors = kind == &spec::Hooks::start_container};
 
     for (std::size_t index = 0; index < list.size(); ++index) {
         const spec::Hook& hook = list[index];
