@@ -156,8 +156,9 @@ private:
         if (!config().net_devices.empty()) {
             ns::move_net_devices(config().net_devices, pid, request.fds.at(0));
         }
+        // To the spec, a container is "created" once its environment stands: before the hooks.
         for (const HookList kind : {&spec::Hooks::prestart, &spec::Hooks::create_runtime}) {
-            run_hooks(container_, config().hooks, kind, {.status = Status::creating, .pid = pid});
+            run_hooks(container_, config().hooks, kind, {.status = Status::created, .pid = pid});
         }
     }
 

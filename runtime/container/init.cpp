@@ -58,7 +58,7 @@ void pause_for_hooks(const Init& init, const ns::Root& root, const Channel& runt
     if (config.hooks.create_container.empty()) return;
     const mode_t mask = ::umask(0022);
     run_hooks(init.container, config.hooks, &spec::Hooks::create_container,
-              {.status = Status::creating, .pid = ::getpid(), .directory = &root.fd()});
+              {.status = Status::created, .pid = ::getpid(), .directory = &root.fd()});
     ::umask(mask);
 }
 

@@ -65,10 +65,9 @@ TEST_CASE("each hook gets the state, and runs in the namespaces of its kind",
         CHECK(written(bundle, kind + ".net") ==
               (is_inside ? inside : read_link("/proc/self/ns/net")) + "\n");
         if (kind != "poststop") CHECK(state["pid"] == (is_inside ? 1 : bundle.pid()));
-        CHECK(state["status"] == (kind == "poststop"         ? "stopped"
-                                  : kind == "poststart"      ? "running"
-                                  : kind == "startContainer" ? "created"
-                                                             : "creating"));
+        CHECK(state["status"] == (kind == "poststop"    ? "stopped"
+                                  : kind == "poststart" ? "running"
+                                                        : "created"));
     }
 }
 
@@ -82,8 +81,10 @@ TEST_CASE("a hook's args are its whole argv, and env its whole environment", "[h
 }
 
 TEST_CASE("a hook on the host starts in the bundle, with nothing of the runtime's open",
-          "[hooks][beyond-runc]") {
+          "[hooks]") {
     Bundle bundle;
+    const Pipe stray = make_pipe();
+    bundle.caller.extra_fds = {stray.writer.get()};
     bundle.add("/process/rlimits", R"({"type": "RLIMIT_NOFILE", "soft": 55, "hard": 55})");
     add_hook(bundle, "createRuntime", "echo $OLDPWD >cwd; ulimit -n >limit; probe fds >fds");
     bundle.run({"true"}).ok();
