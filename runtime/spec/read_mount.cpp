@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "arch/linux/error.hpp"
 #include "runtime/spec/sections.hpp"
 
 namespace sampan::spec {
@@ -76,6 +77,16 @@ bool apply_option(ns::Mount& mount, std::string_view option) {
     return propagation != nullptr || action != nullptr;
 }
 
+// The kernel ignores a bind's data. A bare word is refused, since it may be a misspelt "ro".
+void drop_bind_data(Value options, ns::Mount& mount) {
+    for (const std::string_view option : split(mount.data, ',')) {
+        if (option.find('=') != std::string_view::npos) continue;
+        options.reject("a bind mount has no such option: {}", json::excerpt(option));
+    }
+    warn("{}: a bind mount ignores {}", options.path(), json::excerpt(mount.data));
+    mount.data.clear();
+}
+
 void read_options(Value options, ns::Mount& mount) {
     for (const Value element : options.elements()) {
         const auto option = element.as<std::string_view>();
@@ -85,10 +96,7 @@ void read_options(Value options, ns::Mount& mount) {
             mount.data.append(mount.data.empty() ? "" : ",").append(option);
         }
     }
-    // The kernel would ignore them.
-    if (mount.is_bind() && !mount.data.empty()) {
-        options.reject("a bind mount has no such option: {}", json::excerpt(mount.data));
-    }
+    if (mount.is_bind() && !mount.data.empty()) drop_bind_data(options, mount);
     if (mount.copy_up && (mount.is_bind() || (mount.type != "tmpfs" && mount.type != "ramfs"))) {
         options.reject("tmpcopyup applies only to a tmpfs");
     }

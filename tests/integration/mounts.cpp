@@ -146,6 +146,17 @@ TEST_CASE("a bind with no flags keeps those of its source", "[mounts]") {
     CHECK_THAT(mount_flags(bundle, "/cleared"), StartsWith("rw,nosuid,relatime "));
 }
 
+TEST_CASE("a bind warns of a filesystem's option, and refuses an unknown word",
+          "[mounts][beyond-runc]") {
+    Bundle bundle;
+    bundle.add_mount("bind", "rootfs/etc", "/volume", {"bind", "size=1k"});
+    const Result result = bundle.run({"true"});
+    CHECK(result.code == 0);
+    CHECK_THAT(result.err, Contains("warning") && Contains("size=1k"));
+    bundle.mount_at("/volume")["options"].push_back("readonly");
+    check_refused(bundle, "readonly");
+}
+
 TEST_CASE("ro is for the top of a bind, and rro for all of it", "[mounts]") {
     Bundle bundle;
     make_nested_volume(bundle);
