@@ -19,7 +19,9 @@ void require_fit_console(const spec::Process& process, const Attachment& attachm
             "give --console-socket, or set process.terminal to false");
     }
     if (!needs_socket && !attachment.console_socket.empty()) {
-        fail("cannot use console socket if sampan will not detach or allocate tty");
+        fail(
+            "cannot use console socket if sampan will not detach or allocate tty: it needs "
+            "process.terminal, and create or --detach");
     }
 }
 

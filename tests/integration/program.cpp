@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "arch/arch.hpp"
 #include "tests/support/checks.hpp"
 
 namespace sampan::test {
@@ -90,7 +91,9 @@ TEST_CASE("a missing interpreter or loader is named", "[program][beyond-runc]") 
     CHECK_THAT(complaint_about(bundle, program_with_loader("/lib/ld-other.so.1")),
                missing && Contains("/lib/ld-other.so.1"));
     bundle.launch();
-    CHECK_THAT(bundle.exec({"tool"}), Fails("/lib/ld-other.so.1", 255));
+    const Result by_exec = bundle.exec({"tool"});
+    CHECK(by_exec.code == 255);
+    CHECK_THAT(by_exec.err, missing && Contains("/lib/ld-other.so.1"));
 }
 
 TEST_CASE("a script with CRLF line ends is called that", "[program][beyond-runc]") {
@@ -102,12 +105,14 @@ TEST_CASE("a script with CRLF line ends is called that", "[program][beyond-runc]
 TEST_CASE("a program for another CPU is reported with both CPUs", "[program][beyond-runc]") {
     Bundle bundle;
     std::string program = program_with_loader("/lib/ld.so");
-    // No test host is an Itanium, and QEMU has no emulator that could stand in for one.
-    const ElfW(Half) machine = EM_IA_64;
+    // With this, no emulator that the host has registered in binfmt_misc will take the file.
+    program[EI_PAD + 1] = 1;
+    const ElfW(Half) machine = EM_S390;
     std::memcpy(&program[offsetof(ElfW(Ehdr), e_machine)], &machine, sizeof machine);
-    const std::string own = bundle.host_shell("uname -m | cut -c1-3").substr(0, 3);
+
     CHECK_THAT(complaint_about(bundle, program),
-               Contains("exec format error") && Contains("ia64") && Contains(own));
+               Contains("exec format error") && Contains("s390x") &&
+                   Contains(std::string(arch::name.substr(0, 4))));
 }
 
 TEST_CASE("a file that is no program gives an exec format error", "[program]") {

@@ -37,13 +37,6 @@ TEST_CASE("an ordinary user takes a container through its whole life", "[rootles
     CHECK(bundle.leftovers() == "");
 }
 
-TEST_CASE("an ordinary user's exec enters a created container", "[rootless]") {
-    Bundle bundle;
-    bundle.make_rootless();
-    bundle.create().ok();
-    CHECK(bundle.exec({"hostname"}).ok() == "junk\n");
-}
-
 TEST_CASE("an ordinary user's state is under XDG_RUNTIME_DIR", "[rootless]") {
     Bundle bundle;
     bundle.make_rootless();

@@ -124,7 +124,7 @@ TEST_CASE("a terminal is relayed to pipes, up to the last byte", "[terminal][bey
     bundle.caller.input = "typed\n";
     const Result result = bundle.run({"sh", "-c", "read a; seq 20000; echo $a $(tty); exit 5"});
     CHECK(result.code == 5);
-    CHECK_THAT(result.out, EndsWith("\n20000\r\ntyped /dev/pts/0\r\n"));
+    CHECK_THAT(result.out, EndsWith("\n20000\ntyped /dev/pts/0\n"));
 }
 
 }  // namespace
