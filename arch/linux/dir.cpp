@@ -175,9 +175,9 @@ std::vector<Dir::Entry> list_entries(int directory, std::string_view what, std::
     std::vector<Dir::Entry> entries;
     alignas(dirent64) std::array<char, 4096> block;
     while (entries.size() < enough) {
-        const ssize_t size =
-            check(::getdents64(directory, block.data(), block.size()), "list {}", what);
-        if (size == 0) break;
+        const ssize_t size = ::getdents64(directory, block.data(), block.size());
+        if (size < 0 && errno == ENOENT) break;  // it has been removed, and so was empty
+        if (check(size, "list {}", what) == 0) break;
         for (ssize_t offset = 0; offset < size;) {
             const auto* entry = reinterpret_cast<const dirent64*>(block.data() + offset);
             const std::string_view name = entry->d_name;
