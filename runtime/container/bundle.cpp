@@ -24,22 +24,21 @@ Bundle Bundle::load(const std::string& path) {
 
 Container claim(const Host& host, const Dir& state_root, const std::string& id,
                 const std::string& bundle, const spec::Config& config, bool has_own_keyring) {
-    // Or its cgroup would be found to be in use, which says less.
-    if (state_root.try_stat(id)) state::fail_as_taken(id);
     const spec::Hooks& hooks = config.hooks;
     state::Claim claim{.bundle = bundle,
                        .rootfs = config.filesystem.root,
                        .created = io::format_time(io::time_now()),
                        .annotations = config.annotations,
-                       .cgroup = locate_cgroups(host, id, config),
                        .has_own_pid_namespace = config.namespaces.makes(ns::Kind::pid),
                        .has_own_keyring = has_own_keyring,
                        .has_late_hooks = !hooks.start_container.empty() ||
                                          !hooks.poststart.empty() || !hooks.poststop.empty()};
-    if (config.intel_rdt) claim.resctrl = plan_resctrl(find_resctrl(), *config.intel_rdt, id);
-    timings::step_done("locate the cgroups");
-
-    state::Entry entry = state::Entry::claim(state_root, id, claim);
+    state::Entry entry = state::Entry::claim(state_root, id, [&] {
+        claim.cgroup = locate_cgroups(host, id, config);
+        if (config.intel_rdt) claim.resctrl = plan_resctrl(find_resctrl(), *config.intel_rdt, id);
+        timings::step_done("locate the cgroups");
+        return state::claim_line(claim);
+    });
     Container container(std::move(entry), state::Record{std::move(claim)});
     container.is_locked_here = true;
     timings::step_done("claim the id");

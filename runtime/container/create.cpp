@@ -35,7 +35,7 @@ bool has_work_when_mounted(const spec::Config& config) {
            !config.hooks.prestart.empty() || !config.hooks.create_runtime.empty();
 }
 
-// One container on its way up. All that can be refused is refused before the id is claimed.
+// One container on its way up. All that can be refused is refused before it has a record.
 class Builder {
 public:
     Builder(const Host& host, const Creation& creation)

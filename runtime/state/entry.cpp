@@ -32,11 +32,11 @@ bool try_lock(const Dir& dir, int kind) {
     return false;
 }
 
-}  // namespace
-
-void fail_as_taken(const std::string& id) {
+[[noreturn]] void fail_as_taken(const std::string& id) {
     fail("container with given ID already exists: \"{}\"", id);
 }
+
+}  // namespace
 
 void require_valid_id(const std::string& id) {
     if (is_valid_id(id)) return;
@@ -63,19 +63,24 @@ std::vector<std::string> list_ids(const std::string& root) {
 
 // Between mkdir and the lock, a forced delete may remove the directory and another create make it
 // again. So the id belongs to whoever makes the record.
-Entry Entry::claim(const Dir& root, const std::string& id, const Claim& claim) {
-    const std::string line = claim_line(claim);
+Entry Entry::claim(const Dir& root, const std::string& id,
+                   const std::function<std::string()>& first_line) {
     if (!root.make_dir(id, 0711)) fail_as_taken(id);
     std::optional<Entry> entry;
     try {
         entry = Entry(id, root.open_dir(id));
         entry->lock();
         entry->record_ = entry->dir_.open(file::record, O_WRONLY | O_CREAT | O_EXCL, 0600);
-        entry->append(line);
+        entry->append(first_line());
         return std::move(*entry);
     } catch (const Error& error) {
-        if (error.code() == EEXIST) fail_as_taken(id);
-        if (entry && entry->record_) entry->dir_.try_remove(file::record);
+        if (entry && entry->record_) {
+            entry->dir_.try_remove(file::record);
+        } else if (error.code() == EEXIST) {
+            fail_as_taken(id);
+        } else if (error.code() == ENOENT) {
+            fail("container {} was deleted as it was being created", id);
+        }
         root.remove_dir_or_errno(id);
         throw;
     }

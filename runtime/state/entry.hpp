@@ -1,6 +1,7 @@
 // A container's directory in the state root.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,7 +22,6 @@ inline constexpr const char* notify_socket = "notify/notify.sock";
 }  // namespace file
 
 void require_valid_id(const std::string& id);
-[[noreturn]] void fail_as_taken(const std::string& id);
 // Makes the state root if it is missing.
 Dir make_root(const std::string& path);
 // The names in a state root that could be ids, sorted.
@@ -29,8 +29,10 @@ std::vector<std::string> list_ids(const std::string& root);
 
 class Entry {
 public:
-    // Takes an id that is free, and returns with the lock held.
-    static Entry claim(const Dir& root, const std::string& id, const Claim& claim);
+    // Takes an id that is free, and returns with the lock held. `first_line` is asked only then,
+    // so that it never sees the cgroups of another container of this id.
+    static Entry claim(const Dir& root, const std::string& id,
+                       const std::function<std::string()>& first_line);
     // Nothing if there is no such directory. It may be another runtime's, and then has no record.
     static std::optional<Entry> find(const std::string& root, const std::string& id);
 
