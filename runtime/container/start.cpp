@@ -34,11 +34,13 @@ void start(Container& container) {
     const spec::Hooks hooks =
         container.record.has_late_hooks ? container.config().hooks : spec::Hooks();
     const std::optional<io::NotifyRelay> notify = io::NotifyRelay::listen(container.entry);
-    or_abandon(container, [&] {
-        state::open_gate(container.entry, patience_with(hooks.start_container));
+    const bool has_started = or_abandon(container, [&] {
+        if (!state::open_gate(container.entry, patience_with(hooks.start_container))) return false;
         timings::step_done("wait for the program to start");
         finish_start(container, hooks);
+        return true;
     });
+    if (!has_started) fail("cannot start a container that has stopped, or is running already");
     if (notify && init) notify->wait_for(*init);
 }
 

@@ -36,9 +36,9 @@ void wait_at_gate(const Fd& gate) {
 
 bool is_waiting_at_gate(const Entry& entry) { return static_cast<bool>(open_for_writing(entry)); }
 
-void open_gate(const Entry& entry, const Deadline& deadline) {
+bool open_gate(const Entry& entry, const Deadline& deadline) {
     const Fd gate = open_for_writing(entry);
-    if (!gate) fail("cannot start a container that has stopped");
+    if (!gate) return false;
     check(retry([&] { return ::write(gate.get(), &go, 1); }), "start the container");
     // POLLERR needs no asking for: it comes when the last reader closes.
     if (!deadline.wait(gate.get(), 0)) fail("the container's process does not answer");
@@ -47,8 +47,9 @@ void open_gate(const Entry& entry, const Deadline& deadline) {
     const Fd reader = entry.dir().open(file::gate, O_RDONLY | O_NONBLOCK);
     std::array<char, PIPE_BUF> words;
     const ssize_t size = retry([&] { return ::read(reader.get(), words.data(), words.size()); });
-    if (size <= 0) return;
-    if (words.front() == go) fail("cannot start a container that has stopped");
+    if (size < 0 && errno == EAGAIN) return true;
+    check(size, "read the answer of the container's process");
+    if (words.front() == go) return false;
     throw Error(std::string(words.data(), static_cast<std::size_t>(size)));
 }
 

@@ -14,6 +14,7 @@ void wait_at_gate(const Fd& gate);
 
 bool is_waiting_at_gate(const Entry& entry);
 // Lets the process through, and waits until it has run its program or ended. Throws its failure.
-void open_gate(const Entry& entry, const Deadline& deadline);
+// False if it had ended, or had been let through by a start that was then killed.
+bool open_gate(const Entry& entry, const Deadline& deadline);
 
 }  // namespace sampan::state
