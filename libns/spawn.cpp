@@ -131,7 +131,8 @@ Cloned clone_after(const Preparation& prepare, unsigned long flags, const Fd& cg
     }
     ChildGuard guard(helper.pid);
     report.writer.close();
-    if (!Deadline::in_seconds(60).wait(report.reader.get(), POLLIN)) {
+    // For the hang-up, not the words: a writer may be frozen at any moment before it closes.
+    if (!Deadline::in_seconds(60).wait(report.reader.get(), 0)) {
         fail("the process that enters the namespaces is stuck");
     }
     const std::string words = read_all(report.reader.get(), "a helper's report");
