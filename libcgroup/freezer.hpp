@@ -26,11 +26,11 @@ void while_frozen(const Location& location, const Action& action) {
     }
     try {
         action();
-    } catch (const Error&) {
+        thaw_top(location);
+    } catch (const std::exception&) {
         thaw_top(location);
         throw;
     }
-    thaw_top(location);
 }
 
 // Waits until a v2 cgroup's event `name` has `value`. False if the deadline came first.

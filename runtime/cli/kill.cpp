@@ -11,7 +11,8 @@ constexpr std::array flags{
 
 int run(const Invocation& call) {
     const int signal = call.operands.size() > 1 ? spec::parse_signal(call.operands[1]) : SIGTERM;
-    container::kill(container_of(call), signal, call.has("all"));
+    container::Container container = container_of(call);
+    container::kill(container, signal, call.has("all"));
     return 0;
 }
 

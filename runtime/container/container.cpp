@@ -107,8 +107,10 @@ spec::Config Container::config() const {
                               entry.dir().path_of(state::file::config), record.bundle);
 }
 
-void kill(const Container& container, int signal, bool all) {
+void kill(Container& container, int signal, bool all) {
     const std::optional<ProcessHandle> init = container.find_init();
+    // The thaw that follows the signals must not undo a pause. SIGKILL waits for nothing.
+    if (all && init && signal != SIGKILL && container.record.is_ready) container.lock();
     // Without a pid namespace of its own, nothing else would end the other processes.
     all = all || (signal == SIGKILL && !container.record.has_own_pid_namespace && init);
     const bool has_cgroup = !container.cgroup.location().members.empty();

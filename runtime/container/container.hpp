@@ -53,7 +53,7 @@ struct Container {
 
 [[noreturn]] void fail_as_unknown(const std::string& id);
 
-void kill(const Container& container, int signal, bool all);
+void kill(Container& container, int signal, bool all);
 void pause(Container& container);
 void resume(Container& container);
 void update(Container& container, const spec::Resources& resources,
