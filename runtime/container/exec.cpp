@@ -91,6 +91,10 @@ int exec(const Host& host, const Container& container, const Execution& executio
     Child child(container, plan, caller, proc,
                 {clone, [&](const Channel& runtime) { live_as_exec(plan, runtime); }});
     if (!child.was_born_in_cgroup()) container.cgroup.admit(way.cgroups, child.pid());
+    // A delete that has missed the process may have passed its cgroups on to another container.
+    if (!container.record.has_own_pid_namespace && !init.value().is_alive()) {
+        fail("cannot exec in a stopped container");
+    }
     join_resctrl(container.record.resctrl, child.pid());
     child.proceed();
     child.next_request(patience_with({}));
