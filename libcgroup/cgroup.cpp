@@ -88,12 +88,19 @@ bool Cgroup::is_ours() const {
     return has_anchor_ || allows(read_mark(location_), location_);
 }
 
+void Cgroup::give_up() { location_ = {.owner = location_.owner, .pool = location_.pool}; }
+
+void Cgroup::give_up_if_taken() {
+    if (location_.members.empty() || has_anchor_ || pool::keeps_slot_name(location_)) return;
+    if (!Node(anchor_of(location_)).processes().empty() && !read_mark(location_)) give_up();
+}
+
 template <typename Action>
 void Cgroup::contend(const Action& action) {
     try {
         action();
     } catch (const Error& error) {
-        if (error.code() == EEXIST) location_ = {.owner = location_.owner, .pool = location_.pool};
+        if (error.code() == EEXIST) give_up();
         throw;
     }
 }

@@ -80,6 +80,9 @@ public:
     // Whether the memory limit has killed a process, or refused it memory.
     bool has_run_out_of_memory() const;
 
+    // For a creation that died before it had recorded a process: processes in a cgroup that it
+    // had not marked are a stranger's, who has made that cgroup since.
+    void give_up_if_taken();
     // Stops the unit and removes the cgroups that sampan made, deepest first. It kills nothing,
     // and can be repeated after a crash at any point of creation or removal. Parents that sampan
     // made are shared with later containers, so they go only `with_parents`, and if empty. A
@@ -89,6 +92,7 @@ public:
 private:
     // False once another container has been given this path.
     bool is_ours() const;
+    void give_up();
     // Gives up the location if `action` finds that another container has just been given it.
     template <typename Action>
     void contend(const Action& action);

@@ -75,7 +75,8 @@ void remove_by_force(state::Entry entry) {
 
 }  // namespace
 
-void destroy(const Container& container) {
+void destroy(Container& container) {
+    if (container.record.init.pid == 0) container.cgroup.give_up_if_taken();
     kill_everything(container, container.find_init());
     timings::step_done("kill what is left");
     remove_cgroups(container);

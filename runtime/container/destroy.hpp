@@ -6,7 +6,7 @@ namespace sampan::container {
 
 // Kills and removes all that the record names, and the record last, so that it can be repeated.
 // The container is locked.
-void destroy(const Container& container);
+void destroy(Container& container);
 
 // For a container that has failed to come up. It only warns, so that the first error stands.
 void abandon(Container& container) noexcept;
