@@ -46,31 +46,30 @@ void remove_cgroups(const Container& container) {
     }
 }
 
-// A damaged record names nothing that could be trusted.
-std::optional<state::Record> read_unless_damaged(const state::Entry& entry) {
+std::optional<state::Record> read_or_salvage(const state::Entry& entry) {
     try {
         return entry.read();
     } catch (const Error& error) {
         if (error.code() != 0) throw;
         warn("{}: removing it; the container's processes and cgroups may remain", error.what());
-        return std::nullopt;
+        return entry.salvage();
     }
 }
 
 void remove_by_force(state::Entry entry) {
-    std::optional<state::Record> record = read_unless_damaged(entry);
-    if (!record) {
-        // A create may be between making the directory and writing the record.
-        entry.lock();
-        const WarningSink sink = set_warning_sink([](std::string_view) {});
-        record = read_unless_damaged(entry);
-        set_warning_sink(sink);
-        if (!record) return entry.remove();
-    }
-    Container container(std::move(entry), std::move(*record));
+    std::optional<state::Record> record = read_or_salvage(entry);
     // Whatever holds the lock may be waiting for this process.
-    if (const std::optional<ProcessHandle> init = container.find_init()) init->signal(SIGKILL);
-    if (container.try_lock()) destroy(container);
+    if (const auto init = ProcessHandle::find(record ? record->init : ProcessId())) {
+        init->signal(SIGKILL);
+    }
+    entry.lock();
+    // Meanwhile a create may have recorded more, or a delete have removed it all.
+    if (!record || !record->is_ready || !entry.dir().try_stat(state::file::record)) {
+        record = entry.salvage();
+    }
+    if (!record) return entry.remove();
+    Container container(std::move(entry), std::move(*record));
+    destroy(container);
 }
 
 }  // namespace

@@ -100,6 +100,20 @@ std::optional<Record> Entry::read() const {
     return text ? parse_record(*text, dir_.path_of(file::record)) : std::nullopt;
 }
 
+std::optional<Record> Entry::salvage() const {
+    const std::string text = dir_.try_read(file::record).value_or("");
+    std::optional<Record> record;
+    try {
+        for (auto end = text.find('\n'); end != std::string::npos; end = text.find('\n', end + 1)) {
+            record = parse_record(text.substr(0, end + 1), dir_.path_of(file::record));
+            if (record && record->is_ready) break;
+        }
+    } catch (const Error& error) {
+        if (error.code() != 0) throw;
+    }
+    return record;
+}
+
 void Entry::append(std::string_view line) const {
     write_all(record_.get(), line, dir_.path_of(file::record));
 }

@@ -40,6 +40,8 @@ public:
     const Dir& dir() const { return dir_; }
 
     std::optional<Record> read() const;
+    // The same of a record that may be damaged: the lines before the damage.
+    std::optional<Record> salvage() const;
     // Only for the process that made the claim.
     void append(std::string_view line) const;
 
