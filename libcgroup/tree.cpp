@@ -14,8 +14,7 @@ constexpr int seconds_to_empty = 5;
 bool try_remove(const Dir& parent, const std::string& name) {
     const int code = parent.remove_dir_or_errno(name);
     if (code == 0 || code == ENOENT || code == ENODEV) return true;
-    if (code != EBUSY && code != EINTR)
-        fail_with(code, "remove the cgroup {}", parent.path_of(name));
+    if (code != EBUSY) fail_with(code, "remove the cgroup {}", parent.path_of(name));
     return false;
 }
 

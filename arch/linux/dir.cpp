@@ -164,7 +164,7 @@ bool Dir::try_remove_dir(const std::string& name) const {
 }
 
 int Dir::remove_dir_or_errno(const std::string& name) const {
-    return ::unlinkat(fd(), name.c_str(), AT_REMOVEDIR) == 0 ? 0 : errno;
+    return retry([&] { return ::unlinkat(fd(), name.c_str(), AT_REMOVEDIR); }) == 0 ? 0 : errno;
 }
 
 std::vector<Dir::Entry> Dir::list(std::size_t enough) const {
