@@ -236,7 +236,38 @@ $(BENCHES) $(GUEST_BENCHES): bench-%:
 bench-all:
 	$(RUN_BENCH) speed speed-guests overhead overhead-guest volumes density
 
+# The product's code under ASan and UBSan, for the fuzzer and the unit tests alike. The unit tests'
+# own objects are the usual ones: they are slow to compile, and not what is being tested.
+SANITIZED := $(BUILD)/sanitized
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize=vptr,function -fno-sanitize-recover=all
+sanitized = $(patsubst $(BUILD)/obj/%,$(SANITIZED)/%,$(1))
+FUZZ_SECONDS ?= 60
+
+$(SANITIZED)/%.o: %.cpp
+	@mkdir -p $(@D)
+	$(LAUNCHER) clang++ $(LANGUAGE) $(SANITIZERS) -fsanitize=fuzzer-no-link -D_GLIBCXX_ASSERTIONS \
+		-gline-tables-only -MMD -MP -c -o $@ $<
+
+$(SANITIZED)/fuzz: $(call sanitized,$(call objects,tests/fuzz) $(CORE) $(BASE))
+	clang++ -o $@ $^ $(SANITIZERS) -fsanitize=fuzzer $(LIBRARIES)
+
+$(SANITIZED)/unit: $(call sanitized,$(CORE) $(BASE)) $(call objects,tests/unit) $(TEST_SUPPORT)
+	clang++ -o $@ $^ $(SANITIZERS) $(LIBRARIES)
+
+.PHONY: fuzz test-corpus test-sanitized test-guide
+fuzz: $(SANITIZED)/fuzz
+	tests/fuzz/run $< $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
+test-corpus: $(SANITIZED)/fuzz
+	tests/fuzz/run $< 0
+
+test-sanitized: $(SANITIZED)/unit
+	tests/confine $<
+
+test-guide: $(BUILD)/sampan
+	tests/confine tests/integration/by_hand_guide $<
+
 clean:
 	rm -rf $(OUT)
 
--include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD)/obj $(SANITIZED) -name '*.d' 2>/dev/null)

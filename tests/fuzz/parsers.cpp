@@ -1,0 +1,149 @@
+// A target for each parser. Beyond not crashing, each keeps the promises that its callers rely on.
+#include <algorithm>
+
+#include "arch/arch.hpp"
+#include "arch/linux/mountinfo.hpp"
+#include "arch/linux/text.hpp"
+#include "libcgroup/layout.hpp"
+#include "libcgroup/node.hpp"
+#include "libcgroup/pool/store.hpp"
+#include "libcgroup/systemd/properties.hpp"
+#include "libcgroup/v1/statistics.hpp"
+#include "libcgroup/v2/statistics.hpp"
+#include "runtime/container/diagnosis.hpp"
+#include "runtime/security/passwd.hpp"
+#include "runtime/spec/accounts.hpp"
+#include "runtime/spec/parse.hpp"
+#include "runtime/spec/sections.hpp"
+#include "runtime/spec/wishes.hpp"
+#include "runtime/state/record.hpp"
+#include "tests/fuzz/target.hpp"
+
+namespace sampan::fuzz {
+namespace {
+
+namespace systemd = cgroup::systemd;
+
+const Target config("config", [](std::string_view input) {
+    json::Audit audit;
+    const json::Document document(input, "f", &audit);
+    spec::read_config(document.root(), "/bundle");
+    document.stray_fields();
+    const bool is_sound = accepts([&] {
+        const spec::Config config = spec::parse_config(input, "f", "/bundle");
+        require(!config.process.args.empty(), "there is a program");
+        require(config.filesystem.root.starts_with('/'), "the root is absolute");
+    });
+    require(is_sound == audit.faults.empty(), "check and run agree");
+    for (const auto& fault : audit.faults) {
+        const std::string line = fault.path + fault.message;
+        require(line.find_first_of("\n\x1b") == std::string::npos, "an error is one plain line");
+    }
+    accepts([&] { spec::parse_process(input, "f"); });
+    spec::parse_resources(input, "f");
+});
+
+// The type, then an option on each line.
+const Target mount_options("mount-options", [](std::string_view input) {
+    const auto lines = split(input, '\n');
+    if (lines.empty()) return;
+    const spec::Overlay overlay{{lines.begin(), lines.end()}, std::string(input), "work"};
+    const auto again =
+        spec::overlay_in({.type = "overlay", .data = join(options_of(overlay), ",")});
+    require(again->layers == overlay.layers && again->upper == overlay.upper, "paths stay paths");
+
+    const json::Data entry =
+        json::object({{"destination", "d"},
+                      {"source", "s"},
+                      {"type", lines.front()},
+                      {"options", std::vector(lines.begin() + 1, lines.end())}});
+    const ns::Mount mount = spec::read_mount(json::Document(entry.compact(), "f").root(), "/b", {});
+    for (const ns::FlagChange& change : {mount.flags, mount.recursive}) {
+        require((change.set & change.clear) == 0, "no flag is both set and cleared");
+        require(__builtin_popcountl(change.set & ns::atime_flags) <= 1, "one atime mode");
+    }
+    spec::overlay_in(mount);
+});
+
+const Target words("words", [](std::string_view input) {
+    accepts([&] {
+        const int signal = spec::parse_signal(input);
+        require(signal >= 0 && signal <= arch::signal_max, "a signal is this CPU's");
+    });
+    require(spec::parse_size(input).value_or(0) >= -1, "a size does not wrap");
+    if (const auto list = parse_index_list(input)) require(std::ranges::is_sorted(*list), "order");
+    accepts([&] { spec::capability_bits(input, 0); });
+    const std::string destination = spec::parse_volume(input).destination + "/";
+    require(destination.starts_with('/') && destination.find("/../") == std::string::npos,
+            "a volume's destination is clean");
+});
+
+const Target passwd("passwd", [](std::string_view input) {
+    const std::string home = security::home_in(input, 0);
+    require(!home.empty() && home.find('\0') == std::string::npos, "HOME can go to execve");
+    if (const auto user = spec::find_account(input, "ann"))
+        require(user->id != UINT32_MAX, "an id");
+    for (const ns::IdRange& range : spec::granted_ranges(input, 1000, "ann")) {
+        require(range.outside + range.size > range.outside, "a range does not wrap");
+    }
+});
+
+const Target mountinfo("mountinfo", [](std::string_view input) {
+    const std::vector<MountEntry> mounts = parse_mountinfo(input);
+    for (cgroup::Member& member : cgroup::parse_memberships("0::/a/b\n1:cpu,cpuacct:/a\n")) {
+        cgroup::place_by_mounts(member, mounts);
+    }
+});
+
+const Target cgroup_files("cgroup-files", [](std::string_view input) {
+    cgroup::parse_memberships(input);
+    cgroup::parse_amount(input);
+    cgroup::parse_device(input);
+    cgroup::parse_counters(input);
+    cgroup::v1::parse_io_table(input);
+    cgroup::Statistics::Io io;
+    cgroup::v2::parse_io_stat(input, io);
+    cgroup::v2::parse_pressure(input);
+    require(!cgroup::has_word(cgroup::clean_path(input), '/', ".."), "a path stays below the top");
+});
+
+const Target dbus("dbus", [](std::string_view input) {
+    std::string bytes(input);
+    for (std::size_t left = bytes.size(); systemd::take_message(bytes); left = bytes.size()) {
+        require(bytes.size() < left, "a message is taken out of the stream");
+    }
+});
+
+const Target unit_property("unit-property", [](std::string_view input) {
+    accepts([&] { systemd::parse_property("TimeoutStopSec", input); });
+    const systemd::Message sent{
+        .serial = 1,
+        .path = "/",
+        .member = "Set",
+        .body = {systemd::Value::variant(systemd::parse_variant_text(input))}};
+    std::string bytes = systemd::encode(sent);
+    require(accepts([&] {
+                const auto received = systemd::take_message(bytes);
+                require(received && received->body == sent.body, "a value survives the wire");
+            }),
+            "what is sent is a valid message");
+});
+
+const Target state_record("state", [](std::string_view input) {
+    accepts([&] { cgroup::pool::parse_record(input); });
+    const auto record = state::parse_record(input, "f");
+    if (!record) return;
+    const std::string line = state::claim_line(*record);
+    require(state::claim_line(state::parse_record(line, "f").value()) == line, "a claim is stable");
+});
+
+// Every file of the image has these bytes.
+const Target program("program", [](std::string_view input) {
+    container::diagnose_program(
+        {.mode = [](const std::string&) -> mode_t { return S_IFREG | 0755; },
+         .read = [&](const std::string&, auto most) { return std::string(input.substr(0, most)); }},
+        "/program");
+});
+
+}  // namespace
+}  // namespace sampan::fuzz
