@@ -55,7 +55,14 @@ std::string read_all(int fd, std::string_view what, std::size_t limit) {
         const ssize_t count = retry([&] { return ::read(fd, block.data(), block.size()); });
         if (check(count, "read {}", what) == 0) return bytes;
         bytes.append(block.data(), static_cast<std::size_t>(count));
-        if (bytes.size() > limit) fail("{} is larger than the limit of {} bytes", what, limit);
+        // A large file is refused unread, while a small one costs no stat.
+        struct stat status {};
+        const bool is_known_to_exceed = bytes.size() == 16 * block.size() &&
+                                        ::fstat(fd, &status) == 0 &&
+                                        std::cmp_greater(status.st_size, limit);
+        if (is_known_to_exceed || bytes.size() > limit) {
+            fail("{} is larger than the limit of {} bytes", what, limit);
+        }
     }
 }
 
