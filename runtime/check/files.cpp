@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "arch/linux/calls.hpp"
 #include "arch/linux/dir.hpp"
 #include "arch/linux/text.hpp"
 #include "runtime/check/bundle.hpp"
@@ -23,7 +24,8 @@ void examine_overlay(const std::string& field, const spec::Overlay& overlay, con
     for (const std::string& layer : overlay.layers) {
         findings.attempt(field, remedy, [&] { open_folder(layer); });
     }
-    if (!machine.is_root && !machine.has("close_range")) {
+    // Short of mounting one, a call of the same release is the best sign.
+    if (!machine.is_root && !kernel_has("epoll_pwait2")) {
         findings.fault(field, "without root, an overlay needs Linux 5.11", "use --rootfs, or root");
     }
     if (overlay.upper.empty()) return;

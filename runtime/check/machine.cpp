@@ -28,11 +28,13 @@ std::optional<std::string> own_status(std::string_view label) {
     return std::nullopt;
 }
 
-std::vector<KernelFeature> kernel_features() {
+std::vector<KernelFeature> kernel_features(bool is_root) {
+    // fsopen refuses any other user before it looks at its arguments. It came with open_tree.
+    const bool has_fsopen = is_root ? kernel_has("fsopen") : kernel_has("open_tree");
     return {
         {"seccomp", "3.17", "", own_status("Seccomp:").has_value()},
         {"open_tree", "5.2", "mounts go through /proc/self/fd", kernel_has("open_tree")},
-        {"fsopen", "5.2", "the binary is copied to a sealed memfd", kernel_has("fsopen")},
+        {"fsopen", "5.2", "the binary is copied to a sealed memfd", has_fsopen},
         {"pidfd_open", "5.3", "a process is known by its start time", kernel_has("pidfd_open")},
         {"clone3", "5.3", "a process is moved into its cgroup", kernel_has("clone3")},
         {"openat2", "5.6", "paths are walked one name at a time", kernel_has("openat2")},
@@ -92,7 +94,7 @@ void give_hints(const Machine& machine, Findings& findings) {
                       machine.host.state_root + " is not on a tmpfs, so state goes to disk",
                       "choose a folder below /run");
     }
-    if (!machine.has("fsopen") || !machine.has_filesystem("overlay")) {
+    if (machine.is_root && (!machine.has("fsopen") || !machine.has_filesystem("overlay"))) {
         findings.hint("kernel", "each create and exec copies the runtime's binary",
                       "Linux 5.2 or later, with overlay, needs no copy");
     }
@@ -140,7 +142,7 @@ Machine::Machine(container::Host its_host)
     : host(std::move(its_host)),
       is_root(holds_capability(CAP_SYS_ADMIN)),
       page_size(::getpagesize()),
-      features(kernel_features()),
+      features(kernel_features(is_root)),
       subordinate_ids(spec::subordinate_ids()),
       has_id_map_tools(find_on_host("newuidmap") && find_on_host("newgidmap")) {
     utsname names{};

@@ -1,5 +1,6 @@
 #include <linux/magic.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -199,6 +200,10 @@ int run(const Invocation& call) {
     recipe.has_cgroup_namespace = host_has_only_cgroup_v2();
     if (call.has("seccomp")) recipe.seccomp = security::default_seccomp_profile();
     spec::make_bundle(bundle, recipe, image, call.has("force"));
+    const bool is_by_hand = call.has("layer") || call.has("rootfs") || !call.operands.empty();
+    if (is_by_hand && !recipe.is_rootless() && ::geteuid() != 0) {
+        warn("only root can run this config: to run it yourself, add --force --rootless");
+    }
     return 0;
 }
 

@@ -278,6 +278,7 @@ TEST_CASE("a user without root gets layers and volumes too", "[by-hand]") {
     desk.make_rootless();
     const Args flags = {"--rootless", "--volume", "/srv"};
     CHECK(desk.sail(flags, "id -u; cat /srv/file; echo mine >/srv/file") == "0\nseed\n");
+    CHECK_THAT(desk.spec({}).err, Contains("only root can run this config"));
     CHECK_THAT(desk.spec({"--rootless", "--user", "7"}), Refuses("/etc/subuid"));
     if (!has_later_calls()) SKIP("overlay in a user namespace needs Linux 5.11");
     const Args layered = flags + Args{"--layer", "rootfs"};

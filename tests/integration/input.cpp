@@ -51,7 +51,7 @@ void check_is_plain_line(const std::string& text) {
     CHECK(text.find('\x1b') == std::string::npos);
 }
 
-TEST_CASE("a wrong value is refused by the name of its field, and nothing is left", "[input]") {
+TEST_CASE("a wrong value is refused by the name of its field, and nothing is left", "[input][beyond-runc]") {
     Bundle bundle;
     for (const auto& [pointer, value, message] : wrong_values) {
         INFO(pointer << " = " << value);
@@ -69,7 +69,7 @@ TEST_CASE("a wrong value is refused by the name of its field, and nothing is lef
     CHECK(bundle.run({"true"}).code == 0);
 }
 
-TEST_CASE("a config that is not JSON is refused with its cause and place", "[input]") {
+TEST_CASE("a config that is not JSON is refused with its cause and place", "[input][beyond-runc]") {
     Bundle bundle;
     const std::string clean = bundle.config.dump();
     for (const auto& [old_text, new_text, message] : wrong_texts) {
@@ -139,7 +139,7 @@ TEST_CASE("the files of exec and update are read by the same rules as a config",
     CHECK(read_file(controller_mount_point("pids") + "/" + bundle.id + "/pids.max") == "23\n");
 }
 
-TEST_CASE("a wrong value of a flag is refused by name", "[input]") {
+TEST_CASE("a wrong value of a flag is refused by name", "[input][beyond-runc]") {
     Bundle bundle;
     bundle.launch();
     for (const char* user :
@@ -166,10 +166,11 @@ TEST_CASE("a wrong value of a flag is refused by name", "[input]") {
     CHECK_THAT(update({"--cpuset-cpus", "3-1"}), Refuses("cpus: expected a list"));
 }
 
-TEST_CASE("a config beyond the limits is refused in little memory", "[input]") {
+TEST_CASE("a config beyond the limits is refused in little memory", "[input][beyond-runc]") {
     Bundle bundle;
-    bundle.caller.prepare = [] {
-        const rlimit limit{64 << 20, 64 << 20};
+    rlim_t megabytes = 48;
+    bundle.caller.prepare = [&] {
+        const rlimit limit{megabytes << 20, megabytes << 20};
         if (runtime_is_sampan()) ::setrlimit(RLIMIT_DATA, &limit);
     };
     const std::string clean = bundle.config.dump();
@@ -182,6 +183,7 @@ TEST_CASE("a config beyond the limits is refused in little memory", "[input]") {
     while (zeros.size() < 1'100'000) zeros += ",0";
     CHECK_THAT(with_extra(zeros + "]"), Refuses("more than the limit of 500000 values"));
 
+    megabytes = 8;
     const Args run = {"run", "--bundle", bundle.path(), bundle.id};
     REQUIRE(::truncate(bundle.path("config.json").c_str(), 100'000'000) == 0);
     CHECK_THAT(bundle.call(run), Refuses("larger than the limit of 16777216 bytes"));
