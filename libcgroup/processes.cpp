@@ -54,7 +54,7 @@ void signal_each(const Location& location, int signal) {
 bool kill_each(const Location& location) {
     const Member& anchor = anchor_of(location);
     // Some kernels go on to kill whatever is later cloned into a cgroup that was killed this way,
-    // so it is kept for cgroups that end with their container.
+    // so it is kept for cgroups that are about to be removed.
     const bool ends_here = anchor.new_levels != 0 && location.pool.empty();
     const bool is_done = anchor.is_v2 && ends_here && find_lodgers(location).empty() &&
                          Node(anchor).try_write("cgroup.kill", "1");
@@ -91,11 +91,8 @@ std::vector<pid_t> Cgroup::processes() const {
 void Cgroup::signal_all(int signal) const {
     require_cgroup(location_, "signal all the processes");
     if (!has_processes(location_) || !is_ours()) return;
-    if (signal == SIGKILL) {
-        kill_each(location_);
-    } else {
-        signal_each(location_, signal);
-    }
+    signal_each(location_, signal);
+    if (signal == SIGKILL) thaw_for_death(location_);
 }
 
 void Cgroup::kill_all_and_wait() const {
