@@ -39,12 +39,20 @@ CapabilityState owned(cap_t state) {
     return {state, &::cap_free};
 }
 
-std::uint64_t known_to_kernel() { return bit(::cap_max_bits()) - 1; }
+// Up to the kernel's last capability. libcap's count of them comes from calls whose failures it
+// does not report, and would then be too small.
+void limit_bounding_set(std::uint64_t kept) {
+    for (cap_value_t capability = 0; capability < 64; ++capability) {
+        if ((kept & bit(capability)) != 0 || ::cap_drop_bound(capability) == 0) continue;
+        if (errno == EINVAL && capability > CAP_AUDIT_READ) return;  // the last of Linux 4.19
+        fail_with(errno, "process.capabilities.bounding: drop a capability");
+    }
+}
 
 std::uint64_t permitted_now() {
     const CapabilityState state = owned(::cap_get_proc());
     std::uint64_t set = 0;
-    for_each_in(known_to_kernel(), [&](cap_value_t capability) {
+    for_each_in(UINT64_MAX, [&](cap_value_t capability) {
         cap_flag_value_t value = CAP_CLEAR;
         ::cap_get_flag(state.get(), capability, CAP_PERMITTED, &value);
         if (value == CAP_SET) set |= bit(capability);
@@ -114,9 +122,7 @@ Credentials::Credentials(const spec::Process& process, bool for_filter)
     : capabilities_(grantable(process.capabilities.value_or(spec::Capabilities{}))),
       kept_back_(for_filter && !process.no_new_privileges ? bit(CAP_SYS_ADMIN) : 0) {
     // Each step needs a right that the next takes away.
-    for_each_in(known_to_kernel() & ~capabilities_.bounding, [](cap_value_t capability) {
-        check(::cap_drop_bound(capability), "process.capabilities.bounding: drop a capability");
-    });
+    limit_bounding_set(capabilities_.bounding);
     set_ids(process.user);
     set_capabilities(0, kept_back_);
     check(::prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0), "clear ambient capabilities");
