@@ -49,6 +49,15 @@ std::optional<std::uint64_t> parse_integer(std::string_view word, char type) {
     return is_negative ? -*size : *size;
 }
 
+// An empty array has no item to vouch for its type: a plain one, or arrays or one tuple of those.
+bool is_item_type(std::string_view type) {
+    for (int depth = 0; depth < max_depth && type.starts_with('a'); ++depth) type.remove_prefix(1);
+    const bool is_tuple = type.size() > 2 && type.starts_with('(') && type.ends_with(')');
+    if (is_tuple) type = type.substr(1, type.size() - 2);
+    return (is_tuple || type.size() == 1) &&
+           type.find_first_not_of("bynqiuxtds") == std::string_view::npos;
+}
+
 class Parser {
 public:
     explicit Parser(std::string_view text) : rest_(text) {}
@@ -92,7 +101,8 @@ private:
             if (!items.empty() && !accept(',')) fail("expected \",\" or \"]\"");
             type = items.emplace_back(value(type, depth)).type;
         }
-        if (type.empty()) fail("an empty array needs its type, as in @as []");
+        if (items.empty() && !is_item_type(type))
+            fail("an empty array needs its type, as in @as []");
         return Value::array(type, std::move(items));
     }
 
@@ -145,6 +155,7 @@ Value parse_variant_text(std::string_view text) {
     Parser parser(text);
     Value value = parser.value("", 0);
     if (!parser.is_at_end()) fail("there is text after the value");
+    if (value.type.size() > 255) fail("its type is longer than D-Bus allows");
     return value;
 }
 

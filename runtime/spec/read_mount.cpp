@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "arch/linux/error.hpp"
 #include "runtime/spec/sections.hpp"
 
 namespace sampan::spec {
@@ -83,7 +82,7 @@ void drop_bind_data(Value options, ns::Mount& mount) {
         if (option.find('=') != std::string_view::npos) continue;
         options.reject("a bind mount has no such option: {}", json::excerpt(option));
     }
-    warn("{}: a bind mount ignores {}", options.path(), json::excerpt(mount.data));
+    options.caution("a bind mount ignores " + json::excerpt(mount.data));
     mount.data.clear();
 }
 

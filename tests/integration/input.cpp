@@ -51,7 +51,8 @@ void check_is_plain_line(const std::string& text) {
     CHECK(text.find('\x1b') == std::string::npos);
 }
 
-TEST_CASE("a wrong value is refused by the name of its field, and nothing is left", "[input][beyond-runc]") {
+TEST_CASE("a wrong value is refused by the name of its field, and nothing is left",
+          "[input][beyond-runc]") {
     Bundle bundle;
     for (const auto& [pointer, value, message] : wrong_values) {
         INFO(pointer << " = " << value);
