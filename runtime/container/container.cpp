@@ -109,18 +109,18 @@ spec::Config Container::config() const {
 
 void kill(Container& container, int signal, bool all) {
     const std::optional<ProcessHandle> init = container.find_init();
-    // The thaw that follows the signals must not undo a pause. SIGKILL waits for nothing.
-    if (all && init && signal != SIGKILL && container.record.is_ready) container.lock();
     // Without a pid namespace of its own, nothing else would end the other processes.
     all = all || (signal == SIGKILL && !container.record.has_own_pid_namespace && init);
-    const bool has_cgroup = !container.cgroup.location().members.empty();
-    if (all && has_cgroup) {
-        container.cgroup.signal_all(signal);
-    } else if (!(init && init->signal(signal)) && !all) {
-        fail("container not running");
+    const bool uses_cgroup = all && !container.cgroup.location().members.empty();
+    // SIGKILL does not wait for the lock, whose holder may be waiting for this process.
+    if (!uses_cgroup || signal == SIGKILL) {
+        if (!(init && init->signal(signal)) && !all) fail("container not running");
+        // On cgroup v1 a frozen process does not die.
+        if (signal == SIGKILL && init && container.cgroup.is_frozen()) container.cgroup.thaw();
     }
-    // On cgroup v1 a frozen process does not die.
-    if (signal == SIGKILL && init && container.cgroup.is_frozen()) container.cgroup.thaw();
+    // This freezes and thaws the cgroup, which must not be half made, paused or passed on
+    // meanwhile.
+    if (uses_cgroup && container.try_lock()) container.cgroup.signal_all(signal);
 }
 
 void pause(Container& container) {
