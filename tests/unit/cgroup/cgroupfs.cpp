@@ -119,6 +119,10 @@ TEST_CASE("a hierarchy is found at the mount that shows most of it", "[cgroup]")
     REQUIRE(place_by_mounts(members[0], mounts));
     CHECK(Node(members[0]).path() == "/wide/a:b");
     CHECK_FALSE(place_by_mounts(members[1], mounts));
+
+    Member top{.controllers = "cpuset"};
+    REQUIRE(place_by_mounts(top, mounts));
+    CHECK((top.mount_point == "/other" && top.path.empty()));
 }
 
 TEST_CASE("the kernel's tables of counters are read", "[cgroup]") {
