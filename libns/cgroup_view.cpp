@@ -21,10 +21,25 @@ Fd bind_cgroup(const std::string& host_path, const Mount& mount, const Target& t
     return bound;
 }
 
+// The kernel will not put a filesystem right on top of itself, as it is asked to after an rbind of
+// the host's /sys. An empty one in between hides the host's tree as well.
+void mount_cgroup2(const Mount& mount, const Target& target, const Procfs& proc) {
+    const auto mount_on = [&](const Fd& place) {
+        mount_filesystem("cgroup2", mount.source, place, mount.flags.set, mount.data);
+    };
+    try {
+        mount_on(target.file);
+    } catch (const Error& error) {
+        if (error.code() != EBUSY) throw;
+        mount_filesystem("tmpfs", "tmpfs", target.file, MS_RDONLY, "mode=755");
+        mount_on(open_covering_mount(proc, target));
+    }
+}
+
 Fd mount_v2(const CgroupView& view, const Mount& mount, const Target& target, const Procfs& proc) {
     if (!view.has_namespace) return bind_cgroup(host_tree, mount, target, proc);
     try {
-        mount_filesystem("cgroup2", mount.source, target.file, mount.flags.set, mount.data);
+        mount_cgroup2(mount, target, proc);
         return open_covering_mount(proc, target);
     } catch (const Error& error) {
         // The cgroup namespace belongs to another user namespace.
