@@ -146,9 +146,7 @@ TEST_CASE("exec enters a paused container only with --ignore-paused", "[exec]") 
     bundle.call({"pause", bundle.id}).ok();
     CHECK_THAT(bundle.exec({"true"}), Fails("paused", 255));
     Process caller(bundle.command({"exec", "--ignore-paused", bundle.id, "touch", "/ran"}));
-    REQUIRE(eventually([&] {
-        return Json::parse(bundle.call({"ps", "-f", "json", bundle.id}).ok()).size() > 1;
-    }));
+    await_newcomers(bundle);
     CHECK_FALSE(exists(bundle.rootfs("/ran")));
     bundle.call({"resume", bundle.id}).ok();
     CHECK(caller.wait().code == 0);

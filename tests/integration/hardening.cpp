@@ -200,13 +200,8 @@ TEST_CASE("exec enters from a sealed binary too", "[hardening]") {
     // A paused container holds the new process still, before it has executed its program.
     bundle.call({"pause", bundle.id}).ok();
     Process caller(bundle.command({"exec", "--ignore-paused", bundle.id, "true"}));
-    Json pids;
-    REQUIRE(eventually([&] {
-        pids = Json::parse(bundle.call({"ps", "-f", "json", bundle.id}).ok());
-        return pids.size() > 1;
-    }));
-    for (const pid_t pid : pids) {
-        if (pid != bundle.pid()) CHECK(is_sealed(fmt::format("/proc/{}/exe", pid)));
+    for (const pid_t pid : await_newcomers(bundle)) {
+        CHECK(is_sealed(fmt::format("/proc/{}/exe", pid)));
     }
     bundle.call({"resume", bundle.id}).ok();
     CHECK(caller.wait().code == 0);

@@ -17,6 +17,22 @@ std::string mount_flags(Bundle& bundle, const std::string& path) {
     return bundle.run({"probe", "mount-flags", path}).ok();
 }
 
+std::vector<pid_t> await_newcomers(const Bundle& bundle) {
+    std::vector<pid_t> found;
+    const auto look = [&] {
+        // Not by `ps`: a process can freeze in one hierarchy before it has entered the others.
+        for (const std::string& point : cgroup_mount_points()) {
+            const std::string file = fmt::format("{}/{}/cgroup.procs", point, bundle.id);
+            if (!exists(file)) continue;
+            for (const std::string& line : lines(read_file(file))) found.push_back(std::stoi(line));
+        }
+        std::erase(found, bundle.pid());
+        return !found.empty();
+    };
+    if (!eventually(look)) fail("no process entered {}", bundle.id);
+    return found;
+}
+
 void leave_mount_namespace() {
     check(::unshare(CLONE_NEWNS), "unshare");
     check(::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr), "make the mounts private");

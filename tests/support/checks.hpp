@@ -11,6 +11,9 @@ void check_refused(Bundle& bundle, const std::string& text, const Args& flags = 
 // The flags, propagation and type of the uppermost mount at a path in a new container.
 std::string mount_flags(Bundle& bundle, const std::string& path);
 
+// Waits until a cgroup of the container holds processes beside its first, and returns them.
+std::vector<pid_t> await_newcomers(const Bundle& bundle);
+
 // For Command::prepare: what the command mounts then stays with it.
 void leave_mount_namespace();
 

@@ -76,7 +76,7 @@ bool has_later_calls() {
     return ::syscall(openat2, -1, nullptr, nullptr, 0) < 0 && errno != ENOSYS && errno != EPERM;
 }
 
-bool has_time_namespaces() { return exists("/proc/self/ns/time"); }
+bool has_time_namespaces() { return has_later_calls() && exists("/proc/self/ns/time"); }
 
 bool has_capability(int number) {
     const std::string status = read_file("/proc/self/status");
