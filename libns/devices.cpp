@@ -26,23 +26,22 @@ constexpr auto standard_links = std::to_array<Link>({
     {"stderr", "/proc/self/fd/2"},
 });
 
+std::string path_by_number(const Device& device) {
+    return fmt::format("/dev/{}/{}:{}", device.type == S_IFBLK ? "block" : "char",
+                       device.number.major, device.number.minor);
+}
+
 // A user namespace may not make device nodes, but it may bind the host's.
 void bind_from_host(const Device& device, const Place& place) {
-    const std::string by_number =
-        fmt::format("/dev/{}/{}:{}", device.type == S_IFBLK ? "block" : "char", device.number.major,
-                    device.number.minor);
-    std::vector<std::string> candidates{device.path, by_number};
-    for (const DefaultDevice& known : default_devices) candidates.emplace_back(known.path);
-    for (const std::string& path : candidates) {
-        const Fd node = Dir::current().open_or_errno(path, O_PATH);
-        if (!node || !is_device(node.status(), device.type, device.number)) continue;
-        place.make_node(S_IFREG);
-        const Fd stand_in = place.open(O_PATH);
-        if (!S_ISREG(stand_in.status().st_mode)) fail_with(EEXIST, "{}", place.path());
-        bind_over(node, stand_in, false);
-        return;
+    const std::optional<HostNode> node = find_host_node(device);
+    if (!node) {
+        fail_with(EPERM, "the host has no {} to bind, and making {}", path_by_number(device),
+                  place.path());
     }
-    fail_with(EPERM, "the host has no {} to bind, and making {}", by_number, place.path());
+    place.make_node(S_IFREG);
+    const Fd stand_in = place.open(O_PATH);
+    if (!S_ISREG(stand_in.status().st_mode)) fail_with(EEXIST, "{}", place.path());
+    bind_over(node->file, stand_in, false);
 }
 
 enum class Outcome { made, forbidden, name_taken };
@@ -95,6 +94,18 @@ void make_links(const Fd& dev, const Procfs& proc, bool with_ptmx) {
 bool is_device(const struct stat& status, mode_t type, arch::DeviceNumber number) {
     return (status.st_mode & S_IFMT) == type &&
            (type == S_IFIFO || arch::decode_device(status.st_rdev) == number);
+}
+
+std::optional<HostNode> find_host_node(const Device& device) {
+    std::vector<std::string> candidates{device.path, path_by_number(device)};
+    for (const DefaultDevice& known : default_devices) candidates.emplace_back(known.path);
+    for (const std::string& path : candidates) {
+        Fd file = Dir::current().open_or_errno(path, O_PATH);
+        if (file && is_device(file.status(), device.type, device.number)) {
+            return HostNode{path, std::move(file)};
+        }
+    }
+    return std::nullopt;
 }
 
 std::optional<Target> locate_null_device(const Root& root) {

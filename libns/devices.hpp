@@ -5,6 +5,7 @@
 
 #include "arch/linux/fd.hpp"
 #include "arch/types.hpp"
+#include "libns/filesystem.hpp"
 #include "libns/root.hpp"
 
 namespace sampan::ns {
@@ -28,6 +29,13 @@ inline constexpr auto default_devices = std::to_array<DefaultDevice>({
 });
 
 bool is_device(const struct stat& status, mode_t type, arch::DeviceNumber number);
+
+struct HostNode {
+    std::string path;
+    Fd file;
+};
+// A node of the host's with the device's type and numbers.
+std::optional<HostNode> find_host_node(const Device& device);
 
 // The root's /dev/null, if that is what it claims to be.
 std::optional<Target> locate_null_device(const Root& root);

@@ -21,16 +21,6 @@ long join_namespace(const Fd& file, Kind kind) {
     return ::syscall(arch::calls.setns, file.get(), flag_of(kind));
 }
 
-Fd open_namespace_file(const Namespaces::Entry& entry) {
-    // Should the path be a fifo or a terminal, opening it must do nothing.
-    Fd file = Dir::current().open(entry.path, O_RDONLY | O_NONBLOCK);
-    if (file.filesystem() != NSFS_MAGIC ||
-        ::ioctl(file.get(), NS_GET_NSTYPE) != flag_of(entry.kind)) {
-        fail("{} is not a {} namespace", entry.path, name_of(entry.kind).name);
-    }
-    return file;
-}
-
 int flags_of_new(const Namespaces& namespaces, std::initializer_list<Kind> among) {
     int flags = 0;
     for (const Kind kind : among) flags |= namespaces.makes(kind) ? flag_of(kind) : 0;
@@ -76,6 +66,16 @@ void run_helper(const Preparation& prepare, unsigned long flags, const Fd& repor
 }
 
 }  // namespace
+
+Fd open_namespace_file(const Namespaces::Entry& entry) {
+    // Should the path be a fifo or a terminal, opening it must do nothing.
+    Fd file = Dir::current().open(entry.path, O_RDONLY | O_NONBLOCK);
+    if (file.filesystem() != NSFS_MAGIC ||
+        ::ioctl(file.get(), NS_GET_NSTYPE) != flag_of(entry.kind)) {
+        fail("{} is not a {} namespace", entry.path, name_of(entry.kind).name);
+    }
+    return file;
+}
 
 void OpenNamespaces::add(Kind kind, Fd file, const Procfs& proc) {
     // The kernel refuses to join the user namespace that one is in.

@@ -10,6 +10,9 @@
 
 namespace sampan::ns {
 
+// Refuses a path that is no namespace of the entry's kind.
+Fd open_namespace_file(const Namespaces::Entry& entry);
+
 // Namespaces that exist, held open so that they can be joined from anywhere.
 class OpenNamespaces {
 public:

@@ -21,22 +21,6 @@
 namespace sampan {
 namespace {
 
-// Unlike a pipe, it holds up neither a program that never reads, nor us if it leaves a daemon.
-Fd memory_file(std::string_view contents) {
-    Fd file(check(::memfd_create("sampan", MFD_CLOEXEC), "make a file in memory"));
-    write_all(file.get(), contents, "a program's input");
-    check(::lseek(file.get(), 0, SEEK_SET), "rewind a program's input");
-    return file;
-}
-
-std::string last_words(const Fd& output) {
-    std::array<char, 512> tail;
-    const off_t start = std::max<off_t>(output.status().st_size - off_t{tail.size()}, 0);
-    const ssize_t size = ::pread(output.get(), tail.data(), tail.size(), start);
-    const auto text = trim({tail.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))});
-    return text.empty() ? "" : fmt::format(": {}", text);
-}
-
 // What the runtime's caller left open: a daemon that the program leaves would hold an engine's
 // pipes.
 void close_all_but_stdio() {
@@ -85,6 +69,26 @@ Fd run_to_end(const Program& program) {
 }
 
 }  // namespace
+
+Fd memory_file(std::string_view contents) {
+    Fd file(check(::memfd_create("sampan", MFD_CLOEXEC), "make a file in memory"));
+    write_all(file.get(), contents, "a program's input");
+    check(::lseek(file.get(), 0, SEEK_SET), "rewind a program's input");
+    return file;
+}
+
+std::string read_tail(const Fd& file, std::size_t size) {
+    std::string tail(size, '\0');
+    const off_t start = std::max<off_t>(file.status().st_size - static_cast<off_t>(size), 0);
+    const ssize_t count = ::pread(file.get(), tail.data(), size, start);
+    tail.resize(static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
+    return tail;
+}
+
+std::string last_words(const Fd& output) {
+    const std::string tail = read_tail(output, 512);
+    return trim(tail).empty() ? "" : fmt::format(": {}", trim(tail));
+}
 
 void run_program(const Program& program) { run_to_end(program); }
 

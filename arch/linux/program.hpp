@@ -24,6 +24,14 @@ void run_program(const Program& program);
 // The same, and returns what it wrote to stdout and stderr.
 std::string output_of(const Program& program);
 
+// For a program's input or output. Unlike a pipe, it holds up neither a program that never reads,
+// nor us if it leaves a daemon.
+Fd memory_file(std::string_view contents);
+// At most `size` bytes from the end of a file.
+std::string read_tail(const Fd& file, std::size_t size);
+// The end of a program's output after ": ", to add to an error. Empty if it wrote nothing.
+std::string last_words(const Fd& output);
+
 // Searches PATH, or the usual places when there is none.
 std::optional<std::string> find_on_host(const std::string& name);
 

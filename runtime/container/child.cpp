@@ -66,6 +66,27 @@ Caller::Caller(const Attachment& attachment, const spec::Config& config)
     if (!attachment.is_detached) foreground.emplace(attachment.as_subreaper);
 }
 
+void Caller::take_terminal(Fd master) {
+    if (foreground) return foreground->relay(std::move(master));
+    hand_over("--console-socket", console_socket, "/dev/pts/ptmx", master);
+    console_socket.close();
+}
+
+void Caller::write_pid_file(pid_t pid) const {
+    if (pid_file.empty()) return;
+    in_context("--pid-file", [&] { Dir::current().replace(pid_file, std::to_string(pid), 0666); });
+}
+
+// From outside: a user namespace has no right over the pipes of the host's root.
+void give_away_pipes(const spec::Config& config, const ProcessHandle& process) {
+    if (config.process.terminal) return;
+    std::optional<uid_t> owner = config.process.user.uid;
+    if (config.namespaces.has(ns::Kind::user)) {
+        owner = ns::outside_id(ns::parse_id_map(process.proc().read("uid_map")), *owner);
+    }
+    if (owner && *owner != ::geteuid()) io::give_pipes_to(*owner);
+}
+
 Child::Child(const Container& container, const Plan& plan, Caller& caller, const ns::Procfs& proc,
              const Steps& steps)
     : container_(container),
@@ -110,7 +131,7 @@ std::optional<Message> Child::serve(const Deadline& deadline) {
         switch (message->word) {
             case Word::failure: fail_for(message->text);
             case Word::warning: warn("{}", message->text); break;
-            case Word::terminal: pass_on_terminal(std::move(message->fds.at(0))); break;
+            case Word::terminal: caller_.take_terminal(std::move(message->fds.at(0))); break;
             case Word::listener: pass_on_listener(message->fds.at(0)); break;
             default: return message;
         }
@@ -122,12 +143,6 @@ Message Child::next_request(const Deadline& deadline) {
     const bool has_ended = wait_until_child_ends(pid(), Deadline::in_seconds(10));
     fail_for(fmt::format("the container's process ended during set-up: {}",
                          has_ended ? guard_.wait().describe() : "it does not answer"));
-}
-
-void Child::pass_on_terminal(Fd master) {
-    if (caller_.foreground) return caller_.foreground->relay(std::move(master));
-    hand_over("--console-socket", caller_.console_socket, "/dev/pts/ptmx", master);
-    caller_.console_socket.close();
 }
 
 void Child::pass_on_listener(const Fd& listener) {
@@ -143,25 +158,13 @@ void Child::pass_on_listener(const Fd& listener) {
     caller_.seccomp_agent.close();
 }
 
-// From outside: a user namespace has no right over the pipes of the host's root.
-void Child::give_away_pipes() const {
-    std::optional<uid_t> owner = plan_.process().user.uid;
-    if (plan_.config.namespaces.has(ns::Kind::user)) {
-        owner = ns::outside_id(ns::parse_id_map(handle_.proc().read("uid_map")), *owner);
-    }
-    if (owner && *owner != ::geteuid()) io::give_pipes_to(*owner);
-}
-
 void Child::release(std::string_view pidfd_kind) {
-    if (!plan_.process().terminal) give_away_pipes();
+    give_away_pipes(plan_.config, handle_);
     if (caller_.pidfd_socket) {
         if (!handle_.pidfd()) fail("--pidfd-socket needs Linux 5.3");
         hand_over("--pidfd-socket", caller_.pidfd_socket, pidfd_kind, handle_.pidfd());
     }
-    if (!caller_.pid_file.empty()) {
-        in_context("--pid-file",
-                   [&] { Dir::current().replace(caller_.pid_file, std::to_string(pid()), 0666); });
-    }
+    caller_.write_pid_file(pid());
     channel_.send(Word::proceed);
 }
 

@@ -16,12 +16,18 @@ namespace sampan::container {
 struct Caller {
     Caller(const Attachment& attachment, const spec::Config& config);
 
+    void take_terminal(Fd master);
+    void write_pid_file(pid_t pid) const;
+
     std::string pid_file;
     Fd console_socket;
     Fd pidfd_socket;
     Fd seccomp_agent;
     std::optional<io::Foreground> foreground;
 };
+
+// Lets the user of `process` reopen those of sampan's standard streams that it inherits.
+void give_away_pipes(const spec::Config& config, const ProcessHandle& process);
 
 // Kills the process, unless it has been let go.
 class Child {
@@ -52,9 +58,7 @@ public:
 private:
     Cloned clone(const ns::Procfs& proc, const Steps& steps);
     std::optional<Message> serve(const Deadline& deadline);
-    void pass_on_terminal(Fd master);
     void pass_on_listener(const Fd& listener);
-    void give_away_pipes() const;
     [[noreturn]] void fail_for(const std::string& failure) const;
 
     const Container& container_;

@@ -11,20 +11,6 @@
 namespace sampan::container {
 namespace {
 
-void require_fit_console(const spec::Process& process, const Attachment& attachment) {
-    const bool needs_socket = process.terminal && attachment.is_detached;
-    if (needs_socket && attachment.console_socket.empty()) {
-        fail(
-            "cannot allocate tty if sampan will detach without setting console socket: "
-            "give --console-socket, or set process.terminal to false");
-    }
-    if (!needs_socket && !attachment.console_socket.empty()) {
-        fail(
-            "cannot use console socket if sampan will not detach or allocate tty: it needs "
-            "process.terminal, and create or --detach");
-    }
-}
-
 // Podman may count the same descriptors in both ways.
 unsigned count_passed_on(const Attachment& attachment) {
     const unsigned count = io::count_inherited(attachment.listen_fds + attachment.preserved_fds);
@@ -45,6 +31,20 @@ void announce_listen_fds(std::vector<std::string>& env, unsigned count) {
 }
 
 }  // namespace
+
+void require_fit_console(const spec::Process& process, const Attachment& attachment) {
+    const bool needs_socket = process.terminal && attachment.is_detached;
+    if (needs_socket && attachment.console_socket.empty()) {
+        fail(
+            "cannot allocate tty if sampan will detach without setting console socket: "
+            "give --console-socket, or set process.terminal to false");
+    }
+    if (!needs_socket && !attachment.console_socket.empty()) {
+        fail(
+            "cannot use console socket if sampan will not detach or allocate tty: it needs "
+            "process.terminal, and create or --detach");
+    }
+}
 
 Plan Plan::make(spec::Config config, const Attachment& attachment, const Dir& state_root) {
     require_fit_console(config.process, attachment);

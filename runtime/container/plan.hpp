@@ -20,6 +20,9 @@ struct Attachment {
     unsigned listen_fds = 0;  // LISTEN_FDS, if it is meant for sampan
 };
 
+// A terminal needs a console socket if sampan is to detach, and nothing else may have one.
+void require_fit_console(const spec::Process& process, const Attachment& attachment);
+
 struct Plan {
     spec::Config config;  // for exec, with the new process in place of the first
     std::optional<security::SeccompFilter> filter;

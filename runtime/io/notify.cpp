@@ -30,16 +30,19 @@ void wait_until_read(const Fd& manager) {
 
 }  // namespace
 
+ns::Mount notify_mount(const state::Entry& entry) {
+    return {.source = entry.dir().path_of(state::file::notify),
+            .destination = "/run/notify",
+            .type = "bind",
+            .flags = {.set = MS_BIND | MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC}};
+}
+
 void offer_notify_socket(const state::Entry& entry, spec::Config& config) {
     if (manager_socket().empty()) return;
     const mode_t mask = ::umask(0);
     entry.dir().make_dir(state::file::notify, 0755);
     ::umask(mask);
-    config.filesystem.mounts.push_back(
-        {.source = entry.dir().path_of(state::file::notify),
-         .destination = "/run/notify",
-         .type = "bind",
-         .flags = {.set = MS_BIND | MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC}});
+    config.filesystem.mounts.push_back(notify_mount(entry));
     config.process.env.push_back(fmt::format("NOTIFY_SOCKET=/run/{}", state::file::notify_socket));
     config.process.env = spec::without_overridden(config.process.env);
 }

@@ -12,6 +12,8 @@ namespace sampan::io {
 
 // If sampan was given a NOTIFY_SOCKET, gives the container one of its own.
 void offer_notify_socket(const state::Entry& entry, spec::Config& config);
+// The mount by which it does that.
+ns::Mount notify_mount(const state::Entry& entry);
 
 class NotifyRelay {
 public:
