@@ -67,6 +67,8 @@ struct Command {
     // It runs from a copy of the binary that the container cannot change.
     bool enters_container = false;
     int failure_code = 1;
+    // Runs after --help has been answered, and may fail.
+    void (*after_help)() = nullptr;
     // Returns the exit code. An Error becomes one line on stderr, and `failure_code`.
     int (*run)(const Invocation&) = nullptr;
 };

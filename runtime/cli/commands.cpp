@@ -7,6 +7,7 @@
 namespace sampan::cli {
 
 extern const Command check_command;
+extern const Command checkpoint_command;
 extern const Command completion_command;
 extern const Command create_command;
 extern const Command delete_command;
@@ -18,6 +19,7 @@ extern const Command list_command;
 extern const Command pause_command;
 extern const Command pool_command;
 extern const Command ps_command;
+extern const Command restore_command;
 extern const Command resume_command;
 extern const Command run_command;
 extern const Command spec_command;
@@ -29,6 +31,7 @@ std::span<const Command* const> commands() {
     static constexpr std::array all{
         // clang-format off
         &check_command,
+        &checkpoint_command,
         &completion_command,
         &create_command,
         &delete_command,
@@ -40,6 +43,7 @@ std::span<const Command* const> commands() {
         &pause_command,
         &pool_command,
         &ps_command,
+        &restore_command,
         &resume_command,
         &run_command,
         &spec_command,

@@ -11,7 +11,8 @@ int run(const Invocation&) {
         .supported_seccomp_flags = security::supported_seccomp_flags(),
         .annotations = {{"io.github.seccomp.libseccomp.version",
                          security::seccomp_library_version()}},
-        .unsafe_annotations = {"org.systemd.property.", "run.oci.keep_original_groups"},
+        .unsafe_annotations = {"org.criu.config", "org.systemd.property.",
+                               "run.oci.keep_original_groups"},
     };
     print(spec::features(build).indented("    ") + "\n");
     return 0;

@@ -65,7 +65,11 @@ int dispatch(const std::vector<std::string>& words, char** argv, int& failure_co
         fail_unknown_command(rest.front());
     }
     const Invocation call{parse({rest.begin() + 1, rest.end()}, command), std::move(globals)};
-    if (wants_help || call.has("help")) return show(command_help(*command));
+    if (wants_help || call.has("help")) {
+        print(command_help(*command));
+        if (!wants_help && command->after_help != nullptr) command->after_help();
+        return 0;
+    }
     require_operands(*command, call.operands.size());
     timings::step_done("read the command line");
 

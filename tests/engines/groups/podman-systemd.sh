@@ -3,7 +3,7 @@
 use podman
 configure_containers systemd
 start_podman
-run_cases smoke cgroups systemd privileged pods podman-service leftovers
+run_cases smoke cgroups systemd privileged pods checkpoint podman-service leftovers
 
 become_rootless
 start_podman

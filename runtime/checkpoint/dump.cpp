@@ -1,0 +1,108 @@
+#include <unistd.h>
+
+#include "libcgroup/node.hpp"
+#include "runtime/checkpoint/criu.hpp"
+#include "runtime/checkpoint/mounts.hpp"
+#include "runtime/checkpoint/request.hpp"
+#include "runtime/checkpoint/streams.hpp"
+#include "runtime/container/cgroups.hpp"
+#include "runtime/container/destroy.hpp"
+#include "runtime/io/notify.hpp"
+
+namespace sampan::checkpoint {
+namespace {
+
+using container::Container;
+using container::Status;
+
+// Without one, CRIU stops the processes one by one.
+std::string freezer_of(const cgroup::Location& location) {
+    const cgroup::Member* member = cgroup::find_home(location, "freezer");
+    if (member == nullptr) return "";
+    const cgroup::Node node(*member);
+    return node.has(member->is_v2 ? "cgroup.freeze" : "freezer.state") ? node.path() : "";
+}
+
+void declare_namespaces(rpc::Request& request, const spec::Config& config,
+                        const ProcessHandle& init) {
+    for (const ns::Namespaces::Entry& entry : config.namespaces.entries) {
+        const std::optional<std::string> name = external_name_of(entry);
+        if (!name) continue;
+        const std::string_view kind = ns::name_of(entry.kind).file;
+        const Fd file = init.proc().open(fmt::format("ns/{}", kind), O_RDONLY);
+        request.externals.push_back(fmt::format("{}[{}]:{}", kind, file.status().st_ino, *name));
+    }
+}
+
+// CRIU links to it by this path, which must go on holding when the folders are moved together.
+void require_parent(const Dir& images, const std::string& path) {
+    if (path.starts_with('/')) fail("--parent-path: it must be relative to the image path");
+    in_context("--parent-path", [&] { images.open_dir(path); });
+}
+
+void run_criu(const std::string& program, const Container& container, const ProcessHandle& init,
+              Dump& wishes) {
+    spec::Config config = container.config();
+    if (container.entry.dir().try_stat(state::file::notify)) {
+        config.filesystem.mounts.push_back(io::notify_mount(container.entry));
+    }
+    const rpc::Type type = wishes.is_pre_dump ? rpc::Type::pre_dump : rpc::Type::dump;
+    rpc::Request request = request_for(type, wishes, config, container.record.bundle);
+    request.pid = init.pid();
+    request.parent_images = wishes.parent_path;
+    request.page_server = wishes.page_server;
+    request.freezer = freezer_of(container.cgroup.location());
+    declare_namespaces(request, config, init);
+
+    const ns::Root root(init.proc().open("root", O_PATH | O_DIRECTORY));
+    const ns::CgroupView cgroups = container::view_of(container.cgroup.location(), config);
+    request.external_mounts = name_mounts(config.filesystem, cgroups, root);
+    for (const std::string& name : name_streams(init)) {
+        if (must_be_declared(name)) request.externals.push_back(name);
+    }
+
+    const Dir images = open_folder("--image-path", wishes.image_path, true);
+    if (!wishes.parent_path.empty()) require_parent(images, wishes.parent_path);
+    const Dir work = open_work_folder(wishes);
+
+    // In a session of its own, it is not killed half-way by a key on the caller's terminal.
+    Criu criu(program, {}, [](std::span<const Fd>) { check(::setsid(), "start a session"); });
+    criu.begin();
+    forget_stream_names(images);
+    criu.perform(request, images, work, [&](const rpc::Response& notice, std::vector<Fd>&) {
+        if (notice.event == "post-dump") {
+            // The processes stand still, and an error here would still let them go on.
+            if (name_mounts(config.filesystem, cgroups, root) != request.external_mounts) {
+                fail("the container moved a mount while the checkpoint began");
+            }
+            require_mounts_in_place(config.filesystem, root);
+            save_stream_names(images, name_streams(init));
+        } else if (notice.event == "status-ready" && wishes.status) {
+            write_all(wishes.status.get(), {"\0", 1}, "--status-fd");
+            wishes.status.close();
+        }
+    });
+}
+
+}  // namespace
+
+void dump(Container& container, Dump wishes) {
+    const std::string program = find_criu();
+    container.lock();
+    const std::optional<ProcessHandle> init = container.find_init();
+    const Status status = container.status(init);
+    if (!init || (status != Status::running && status != Status::paused)) {
+        fail("cannot checkpoint a container in the {} state", name_of(status));
+    }
+    try {
+        run_criu(program, container, *init, wishes);
+    } catch (const std::exception&) {
+        // A CRIU that crashed has thawed nothing.
+        if (status == Status::running && container.cgroup.is_frozen()) container.cgroup.thaw();
+        throw;
+    }
+    const bool goes_on = wishes.is_pre_dump || wishes.switches.leave_running;
+    if (!goes_on) container::destroy(container);
+}
+
+}  // namespace sampan::checkpoint

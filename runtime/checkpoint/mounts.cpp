@@ -1,0 +1,182 @@
+#include "runtime/checkpoint/mounts.hpp"
+
+#include <sys/statvfs.h>
+
+#include <algorithm>
+#include <span>
+
+#include "arch/linux/dir.hpp"
+#include "arch/linux/error.hpp"
+#include "arch/linux/text.hpp"
+#include "libns/devices.hpp"
+#include "libns/rootfs.hpp"
+
+namespace sampan::checkpoint {
+namespace {
+
+constexpr const char* null_path = "/dev/null";
+
+// statvfs reports these by the same numbers.
+constexpr unsigned long restrictions = MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC;
+
+ns::Root root_at(const std::string& path) {
+    return ns::Root(Dir::current().open(path, O_PATH | O_DIRECTORY));
+}
+
+// The path with no links or dots, as far as it exists.
+std::string resolve(const ns::Root& root, const std::string& path) {
+    if (const std::optional<ns::Target> target = root.locate(path)) return target->path;
+    const std::size_t slash = path.rfind('/');
+    const std::string parent = resolve(root, slash == 0 ? "/" : path.substr(0, slash));
+    const std::string leaf = path.substr(slash + 1);
+    return leaf.empty() || leaf == "." ? parent : join_path(parent, leaf);
+}
+
+bool is_copied_link(const ns::Mount& mount) {
+    if (!mount.copy_symlink) return false;
+    const Fd source = Dir::current().try_open(mount.source, O_PATH | O_NOFOLLOW);
+    return source && S_ISLNK(source.status().st_mode);
+}
+
+// A mount of the config, and where it is in the image on the host.
+struct Placed {
+    const ns::Mount* mount;
+    std::string description;
+    std::string place;
+};
+
+std::vector<Placed> place_mounts(const ns::Filesystem& plan) {
+    const ns::Root image = root_at(plan.root);
+    std::vector<Placed> all;
+    for (std::size_t index = 0; index < plan.mounts.size(); ++index) {
+        const ns::Mount& mount = plan.mounts[index];
+        if ((mount.flags.set & MS_REMOUNT) != 0 || is_copied_link(mount)) continue;
+        all.push_back({&mount, ns::describe(mount, index), resolve(image, mount.destination)});
+    }
+    return all;
+}
+
+// CRIU would take both mounts for the same one, and so bring to light what was covered.
+void require_binds_alone(const ns::Filesystem& plan, const std::vector<Placed>& all) {
+    for (const Placed& bind : all) {
+        if (!bind.mount->is_bind()) continue;
+        const auto is_rival = [&](const Placed& other) {
+            return other.place == bind.place && other.mount->source != bind.mount->source;
+        };
+        if (std::ranges::any_of(all, is_rival) ||
+            std::ranges::count(plan.masked_paths, bind.place) > 0) {
+            fail("{}: CRIU cannot tell it from another mount at the same place", bind.description);
+        }
+    }
+}
+
+// The first for a key stands.
+void add(rpc::Pairs& pairs, const std::string& key, const std::string& value) {
+    const auto has_key = [&](const auto& pair) { return pair.first == key; };
+    if (std::ranges::none_of(pairs, has_key)) pairs.emplace_back(key, value);
+}
+
+// A user namespace has the host's nodes bound in place of its own.
+void add_devices(rpc::Pairs& pairs, const ns::Filesystem& plan, bool with_sources) {
+    for (const ns::Device& device : plan.devices) {
+        if (const std::optional<ns::HostNode> node = ns::find_host_node(device)) {
+            add(pairs, device.path, with_sources ? node->path : device.path);
+        }
+    }
+    for (const ns::DefaultDevice& device : ns::default_devices) {
+        add(pairs, std::string(device.path), std::string(device.path));
+    }
+}
+
+// With a cgroup namespace, and on v2, CRIU mounts the hierarchies anew by itself.
+rpc::Pairs bound_cgroups(const Placed& placed, const ns::CgroupView& view) {
+    rpc::Pairs binds;
+    if (placed.mount->type != "cgroup" || placed.mount->is_bind()) return binds;
+    if (view.is_v2_only || view.has_namespace) return binds;
+    for (const ns::CgroupView::Hierarchy& hierarchy : view.hierarchies) {
+        binds.emplace_back(join_path(placed.place, hierarchy.folder), hierarchy.host_path);
+    }
+    return binds;
+}
+
+// Masks are made of the container's own null device. In runc's images they are the host's.
+void add_foreign_masks(rpc::Pairs& pairs, const ns::Filesystem& plan, const ns::Root& running) {
+    const std::optional<ns::Target> own = ns::locate_null_device(running);
+    for (const std::string& path : plan.masked_paths) {
+        const std::optional<ns::Target> mask = running.locate(path);
+        if (!mask || !ns::is_device(mask->file.status(), S_IFCHR, ns::null_device)) continue;
+        if (own && ns::is_same_file(own->file.status(), mask->file.status())) continue;
+        add(pairs, mask->path, null_path);
+    }
+}
+
+// It lies in the image, or in the last volume above it. Any other filesystem comes from CRIU.
+void make_mount_point(const ns::Filesystem& plan, std::span<const Placed> earlier,
+                      const Placed& placed) {
+    std::string holder = plan.root, path = placed.mount->destination;
+    for (auto above = earlier.rbegin(); above != earlier.rend(); ++above) {
+        if (!is_at_or_below(placed.place, above->place)) continue;
+        if (!above->mount->is_bind() || above->place == placed.place) return;
+        holder = above->mount->source;
+        path = placed.place.substr(above->place.size());
+        break;
+    }
+    const bool is_file =
+        placed.mount->is_bind() &&
+        !S_ISDIR(Dir::current().open(placed.mount->source, O_PATH).status().st_mode);
+    const ns::Root root = root_at(holder);
+    is_file ? root.make_file(path) : root.make_dir(path);
+}
+
+}  // namespace
+
+rpc::Pairs name_mounts(const ns::Filesystem& plan, const ns::CgroupView& cgroups,
+                       const ns::Root& running) {
+    const std::vector<Placed> all = place_mounts(plan);
+    require_binds_alone(plan, all);
+    rpc::Pairs names;
+    for (const Placed& placed : all) {
+        if (placed.mount->is_bind()) {
+            add(names, resolve(running, placed.mount->destination), placed.place);
+        }
+        for (const auto& bind : bound_cgroups(placed, cgroups)) add(names, bind.first, bind.first);
+    }
+    add_foreign_masks(names, plan, running);
+    add_devices(names, plan, false);
+    return names;
+}
+
+rpc::Pairs prepare_mounts(const ns::Filesystem& plan, const ns::CgroupView& cgroups) {
+    const std::vector<Placed> before = place_mounts(plan);
+    for (std::size_t index = 0; index < before.size(); ++index) {
+        in_context(before[index].description,
+                   [&] { make_mount_point(plan, std::span(before).first(index), before[index]); });
+    }
+    // A link that dangled now leads somewhere, as it did at the dump.
+    const std::vector<Placed> all = place_mounts(plan);
+    require_binds_alone(plan, all);
+    rpc::Pairs sources;
+    for (const Placed& placed : all) {
+        if (placed.mount->is_bind()) add(sources, placed.place, placed.mount->source);
+        for (const auto& [place, path] : bound_cgroups(placed, cgroups)) add(sources, place, path);
+    }
+    add_devices(sources, plan, true);
+    return sources;
+}
+
+void require_mounts_in_place(const ns::Filesystem& plan, const ns::Root& running) {
+    for (const Placed& placed : place_mounts(plan)) {
+        const unsigned long wanted = placed.mount->flags.set & restrictions;
+        if (!placed.mount->is_bind() || wanted == 0) continue;
+        const Fd found = running.find(placed.mount->destination);
+        if (!found) continue;
+        struct statvfs status {};
+        check(::fstatvfs(found.get(), &status), "{}", placed.description);
+        if ((status.f_flag & wanted) != wanted) {
+            fail("{}: what is there now lacks the config's ro, nosuid, nodev or noexec",
+                 placed.description);
+        }
+    }
+}
+
+}  // namespace sampan::checkpoint
