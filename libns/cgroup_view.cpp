@@ -10,14 +10,19 @@ namespace {
 
 constexpr const char* host_tree = "/sys/fs/cgroup";
 
+// A new mount would be tied to none of the host's, and CRIU can restore only one that is not.
+void make_like_new(const Fd& top, const Mount& mount, const Procfs& proc) {
+    set_propagation(top, MS_PRIVATE | MS_REC);
+    change_flags_recursively(proc, top, {.set = mount.flags.set & per_mount_flags & ~atime_flags});
+}
+
 // A bind shows what a new mount would, without the kernel's cgroup lock, and without changing the
 // options of the host's hierarchy.
 Fd bind_cgroup(const std::string& host_path, const Mount& mount, const Target& target,
                const Procfs& proc) {
     const Fd source = Dir::current().open(host_path, O_PATH | O_DIRECTORY);
     Fd bound = bind_and_open(proc, source, target, true);
-    change_flags_recursively(proc, bound,
-                             {.set = mount.flags.set & per_mount_flags & ~atime_flags});
+    make_like_new(bound, mount, proc);
     return bound;
 }
 
@@ -62,7 +67,7 @@ Fd mount_v1(const CgroupView& view, const Mount& mount, const Target& target,
             tree.make_parents(std::string(controller)).place().make_link(hierarchy.folder);
         }
     }
-    change_flags_recursively(proc, top, {.set = mount.flags.set & per_mount_flags & ~atime_flags});
+    make_like_new(top, mount, proc);
     return top;
 }
 
