@@ -99,7 +99,7 @@ TEST_CASE("memory, a tmpfs, volumes and the config's confinement survive", "[che
     NEED_CRIU();
     Shell shell;
     furnish(shell);
-    add_forbidden_device(shell);
+    shell.add("/linux/devices", R"({"path": "/dev/kmsg", "type": "c", "major": 1, "minor": 11})");
     limit(shell, R"({"memory": {"limit": 268435456}, "pids": {"limit": 7}})");
     shell.patch(R"({"root": {"readonly": true},
         "process": {"ioPriority": {"class": "IOPRIO_CLASS_BE", "priority": 6}},
@@ -123,7 +123,7 @@ TEST_CASE("memory, a tmpfs, volumes and the config's confinement survive", "[che
         shell.set_namespace("cgroup");
         cgroup = ":moved:" + shell.id;
     }
-    const std::string confinement = R"(probe open create /new /srv/data/inner/new /dev/other
+    const std::string confinement = R"(probe open create /new /srv/data/inner/new /dev/kmsg
         probe syscall getpgid 0; probe io-priority; hostname; cat /proc/sys/net/ipv4/ip_default_ttl
         grep Cap /proc/self/status; cat /proc/self/uid_map; ls /sys/fs/cgroup /sys/firmware
         ip link show lo | head -1; echo reopened >/dev/stdout)";
@@ -267,25 +267,21 @@ TEST_CASE("a restored terminal goes to the new console socket", "[checkpoint]") 
 TEST_CASE("streams that were the host's terminal or files are replaced too", "[checkpoint]") {
     NEED_CRIU();
     Shell shell;
-    const Terminal terminal;
-    const Fd peer = terminal.open_peer();
-    const Fd log = Dir::current().open(shell.path("log"), O_WRONLY | O_CREAT, 0600);
-    Command run = shell.run_command({"probe", "wait"}, {"--detach"});
-    run.prepare = [&] { ::dup2(peer.get(), STDIN_FILENO), ::dup2(log.get(), STDOUT_FILENO); };
-    execute(run).ok();
+    const Fd log = Dir::current().open(shell.path("log"), O_WRONLY | O_CREAT | O_APPEND, 0600);
+    const auto run_on = [&](const Terminal& terminal, Command command) {
+        const Fd peer = terminal.open_peer();
+        command.prepare = [&] { ::dup2(peer.get(), 0), ::dup2(log.get(), 1); };
+        execute(command).ok();
+    };
+    const Terminal first, second;
+    run_on(first, shell.run_command({"probe", "wait"}, {"--detach"}));
     REQUIRE(eventually([&] { return read_file(shell.path("log")) == "ready\n"; }));
     shell.checkpoint().ok();
-
-    const Terminal other;
-    const Fd other_peer = other.open_peer();
-    Command restore = shell.command(
-        {"restore", "-d", "-b", shell.path(), "--image-path", shell.images(), shell.id});
-    restore.prepare = [&] { ::dup2(other_peer.get(), STDIN_FILENO); };
-    Process restored(restore);
-    restored.wait().ok();
-    other.resize(31, 97);
+    run_on(second, shell.command({"restore", "-d", "-b", shell.path(), "--image-path",
+                                  shell.images(), shell.id}));
+    second.resize(31, 97);
     shell.call({"kill", shell.id, "WINCH"}).ok();
-    CHECK(restored.await_output("\n") == "size 31x97\n");
+    CHECK(eventually([&] { return read_file(shell.path("log")) == "ready\nsize 31x97\n"; }));
 }
 
 TEST_CASE("what CRIU refuses is quoted, and the container goes on", "[checkpoint]") {
