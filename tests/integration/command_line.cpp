@@ -214,6 +214,20 @@ TEST_CASE("features has what engines look for, and each mount option in it works
     CHECK(bundle.run({"true"}).code == 0);
 }
 
+TEST_CASE("--cgroup-manager disabled leaves a container in the caller's cgroups",
+          "[commands][beyond-runc]") {
+    Bundle bundle;
+    bundle.global_flags = {"--cgroup-manager", "disabled"};
+    bundle.patch(R"({"linux": {"cgroupsPath": null, "resources": null}})");
+    bundle.launch();
+    // Podman gives the flag to create alone.
+    bundle.global_flags.clear();
+    const std::string own = read_file("/proc/self/cgroup");
+    CHECK(read_file(bundle.proc("cgroup")) == own);
+    CHECK(bundle.exec({"cat", "/proc/self/cgroup"}).ok() == own);
+    CHECK_THAT(bundle.call({"pause", bundle.id}), Refuses("cgroup"));
+}
+
 TEST_CASE("a container outlives the binary that made it", "[commands]") {
     Bundle bundle;
     const std::string binary = read_file(runtime_path());

@@ -80,6 +80,10 @@ TEST_CASE("what an ordinary user cannot have is refused by name", "[rootless]") 
         bundle.patch(R"({"linux": {"resources": {"pids": {"limit": 10}}}})");
         check_refused(bundle, "cgroup");
     }
+    SECTION("to go without a cgroup, under --rootless false") {
+        bundle.global_flags = {"--rootless", "false"};
+        check_refused(bundle, "cgroup");
+    }
     SECTION("a container with no user namespace") {
         bundle.remove_namespace("user");
         bundle.patch(R"({"linux": {"uidMappings": null, "gidMappings": null}})");
