@@ -177,9 +177,9 @@ test-old-kernel: suite-programs
 	tests/confine $(BUILD)/tests/old_kernel EPERM $(BUILD)/tests/integration
 
 # Each suite is a target, and tests/run adds up their results. `make test TESTS=SET` picks a set.
-tests.quick := test-unit test-integration test-demo test-docker-smoke test-guest-smoke
+tests.quick := test-unit test-integration test-demo test-guide test-docker-smoke test-guest-smoke
 tests.ci := $(tests.quick) test-integration-v2 test-old-kernel test-engines test-loongson-v2 \
-	test-loongson-v1 bench-tiny
+	test-loongson-v1 test-corpus test-sanitized bench-tiny
 tests.full := $(filter-out test-engines,$(tests.ci)) test-malta test-arm64 test-systemd \
 	test-systemd-v1 test-loongson-old-kernel test-engines-all loongson-docker
 TESTS ?= quick
@@ -254,7 +254,7 @@ $(SANITIZED)/fuzz: $(call sanitized,$(call objects,tests/fuzz) $(CORE) $(BASE))
 $(SANITIZED)/unit: $(call sanitized,$(CORE) $(BASE)) $(call objects,tests/unit) $(TEST_SUPPORT)
 	clang++ -o $@ $^ $(SANITIZERS) $(LIBRARIES)
 
-.PHONY: fuzz test-corpus test-sanitized test-guide
+.PHONY: fuzz
 fuzz: $(SANITIZED)/fuzz
 	tests/fuzz/run $< $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
@@ -262,9 +262,10 @@ test-corpus: $(SANITIZED)/fuzz
 	tests/fuzz/run $< 0
 
 test-sanitized: $(SANITIZED)/unit
-	tests/confine $<
+	$(if $(filter 0,$(shell id -u)),tests/confine) $<
 
 test-guide: $(BUILD)/sampan
+	$(NEEDS_ROOT)
 	tests/confine tests/integration/by_hand_guide $<
 
 clean:
