@@ -1,6 +1,6 @@
 # make              build/sampan
 # make ARCH=CPU     build/CPU/sampan, for a CPU of the table below
-# The other targets are listed in the README.
+# docs/architecture.md lists the targets that test, and docs/performance.md those that measure.
 
 VERSION := 0.1.0
 COMMIT := $(or $(shell git rev-parse --short=12 HEAD 2>/dev/null),unknown)
@@ -179,9 +179,10 @@ test-old-kernel: suite-programs
 # Each suite is a target, and tests/run adds up their results. `make test TESTS=SET` picks a set.
 tests.quick := test-unit test-integration test-demo test-guide test-docker-smoke test-guest-smoke
 tests.ci := $(tests.quick) test-integration-v2 test-old-kernel test-engines test-loongson-v2 \
-	test-loongson-v1 test-corpus test-sanitized bench-tiny
-tests.full := $(filter-out test-engines,$(tests.ci)) test-malta test-arm64 test-systemd \
-	test-systemd-v1 test-loongson-old-kernel test-engines-all loongson-docker
+	test-loongson-v1 test-corpus test-sanitized test-package bench-tiny
+tests.full := $(filter-out test-engines test-package,$(tests.ci)) test-malta test-arm64 \
+	test-systemd test-systemd-v1 test-loongson-old-kernel test-engines-all loongson-docker \
+	test-package-all
 TESTS ?= quick
 NEEDS_ROOT = @[ "$$(id -u)" = 0 ] || { echo "$@ needs root: run it with sudo"; exit 77; }
 
@@ -217,6 +218,9 @@ test-docker-smoke test-engines test-engines-all: $(BUILD)/sampan
 	tests/engines/run $(engines.$@)
 loongson-docker: sampan-mips64el
 	tests/engines/run $@
+test-package test-package-all: $(BUILD)/sampan
+	$(NEEDS_ROOT)
+	+OUT=$(OUT) tests/package/run $(if $(filter %-all,$@),all,manual install)
 
 # BENCH holds options for tests/bench/run, such as --publish. Each takes the whole machine.
 BENCHES := $(addprefix bench-,overhead volumes density tiny)
@@ -266,7 +270,8 @@ test-sanitized: $(SANITIZED)/unit
 
 test-guide: $(BUILD)/sampan
 	$(NEEDS_ROOT)
-	tests/confine tests/integration/by_hand_guide $<
+	for page in README.md docs/by-hand.md; do \
+		tests/confine tests/integration/by_hand_guide $< $$page || exit; done
 
 clean:
 	rm -rf $(OUT)
