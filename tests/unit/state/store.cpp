@@ -84,8 +84,9 @@ TEST_CASE("a later format, and a path that JSON would change, are refused", "[st
 TEST_CASE("an id is claimed once, locked until let go, and free after removal", "[state]") {
     const Scratch scratch;
     const Dir root = state::make_root(scratch.path("deep/root"));
-    const state::Entry entry = state::Entry::claim(root, "web", {.bundle = "/srv"});
-    CHECK_THROWS_WITH(state::Entry::claim(root, "web", {}), Contains("already exists"));
+    const auto first_line = [] { return state::claim_line({.bundle = "/srv"}); };
+    const state::Entry entry = state::Entry::claim(root, "web", first_line);
+    CHECK_THROWS_WITH(state::Entry::claim(root, "web", first_line), Contains("already exists"));
 
     const state::Entry other = state::Entry::find(root.path(), "web").value();
     CHECK(other.read().value().bundle == "/srv");
