@@ -42,7 +42,7 @@ _sampan() {
     esac
 }
 compdef _sampan sampan
-[[ $funcstack[1] != _sampan ]] || _sampan "$@"
+(( ! $funcstack[(I)_sampan] )) || _sampan "$@"
 )sh";
 
 constexpr std::string_view fish_script = R"sh(function __sampan_complete

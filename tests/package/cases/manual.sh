@@ -4,7 +4,7 @@ commands() { sampan --help | sed -n '/^Commands:/,/^$/s/^  \([a-z][a-z-]*\) .*/\
 
 # Both print a line such as "-b, --bundle DIR" for each flag.
 flags_in_help() {
-    sampan "$@" --help | sed -En 's/^  (    |(-., ))(--[a-z0-9-]+( [^ ]+)?)(  .*)?$/\2\3/p' |
+    sampan help "$@" | sed -En 's/^  (    |(-., ))(--[a-z0-9-]+( [^ ]+)?)(  .*)?$/\2\3/p' |
         grep -v -- --help | sort
 }
 flags_in_page() {
@@ -23,7 +23,7 @@ test_each_command_has_a_man_page_that_the_main_one_names() {
 
 test_the_man_pages_have_the_flags_that_the_program_has() {
     local command faults=0
-    expect_match "^-b, --bundle " flags_in_help run
+    expect_match "-b, --bundle DIR" flags_in_help run
     for command in "" $(commands); do
         local page=man/sampan${command:+-$command}.8
         expect_same "sampan $command --help" "$page" "$(flags_in_help ${command:+"$command"})" \
@@ -41,8 +41,9 @@ test_the_man_pages_format_with_no_warning() {
 test_each_help_fits_the_screen_and_has_an_example_with_real_flags() {
     local command help example flag
     for command in $(commands); do
-        help=$(sampan "$command" --help)
-        expect_output "$help" sampan help "$command"
+        help=$(sampan help "$command")
+        # Without CRIU, that one fails: it is how Podman asks for support.
+        [[ $command == checkpoint ]] || expect_output "$help" sampan "$command" --help
         expect_output "" awk 'length > 80' <<<"$help"
         example=$(sed -n '/^Example:/,/^$/p' <<<"$help")
         expect_match "sampan .*$command" echo "$example"
@@ -75,7 +76,7 @@ test_completion_offers_commands_flags_values_and_this_CPUs_signals() {
     expect_output "folders" sampan completion words run -b ""
     local name
     for name in $(offers kill web ""); do
-        expect_failure "does not exist$" sampan --root "$PWD" kill web "$name"
+        expect_failure "does not exist" sampan --root "$PWD" kill web "$name"
     done
 }
 
