@@ -1,12 +1,12 @@
 #include "arch/linux/dir.hpp"
 
 #include <dirent.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
+#include <climits>
 #include <cstdio>
-#include <cstdlib>
-#include <memory>
 
 #include "arch/linux/error.hpp"
 #include "arch/linux/text.hpp"
@@ -115,14 +115,19 @@ std::optional<struct stat> Dir::try_stat(const std::string& name) const {
 }
 
 bool Dir::is_writable(const std::string& name) const {
-    return ::faccessat(fd(), name.c_str(), W_OK, 0) == 0;
+    // Not glibc's, which tries faccessat2 and gives up where a seccomp filter answers EPERM.
+    return ::syscall(SYS_faccessat, fd(), name.c_str(), W_OK) == 0;
 }
 
 std::string Dir::real_path(const std::string& name) const {
-    const std::unique_ptr<char, decltype(&std::free)> resolved(
-        ::realpath(path_of(name).c_str(), nullptr), &std::free);
-    if (!resolved) fail_on("resolve", name);
-    return resolved.get();
+    // Not realpath(3), which also depends on faccessat2.
+    const Fd file = open_or_errno(name, O_PATH);
+    if (!file) fail_on("resolve", name);
+    const std::string link = fmt::format("/proc/self/fd/{}", file.get());
+    std::array<char, PATH_MAX> text;
+    const ssize_t size = check(::readlink(link.c_str(), text.data(), text.size()),
+                               "resolve {}: read {}", path_of(name), link);
+    return {text.data(), static_cast<std::size_t>(size)};
 }
 
 bool Dir::make_dir(const std::string& name, mode_t mode) const {
