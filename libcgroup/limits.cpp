@@ -113,12 +113,23 @@ bool try_either_file(const Node& node, const Write& write) {
     return node.try_write(write.other_file, write.other_value);
 }
 
+// The kernel rounds a limit down, so a higher one is the "unlimited" that was there before.
+void warn_if_discarded(const Node& node, const Write& write) {
+    const auto bytes = parse_number<std::uint64_t>(write.value);
+    if (!bytes || node.number(write.file) <= *bytes) return;
+    warn("linux.resources.{} has no effect: this kernel ignores {}", write.setting, write.file);
+}
+
 void perform(const Member& member, const Write& write) {
     const Node node(member);
     if (write.file.find('/') != std::string::npos || write.file.starts_with('.')) {
         fail("\"{}\" is not the name of a control file", write.file);
     }
-    if (try_either_file(node, write) || write.is_optional) return;
+    if (try_either_file(node, write)) {
+        if (write.is_obsolete) warn_if_discarded(node, write);
+        return;
+    }
+    if (write.is_optional) return;
     if (!node.exists()) fail_with(ENOENT, "open {}", node.path());
     if (member.is_v2 && controller_of(write) != "cgroup") {
         v2::require_controller(member, controller_of(write));

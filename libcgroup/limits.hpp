@@ -25,6 +25,8 @@ struct Write {
     // The kernel checks it against another setting, so that the right order depends on the old
     // values. If it is refused as invalid, it is tried again after the others.
     bool may_wait = false;
+    // Later kernels keep the file, and discard the number of bytes that is written to it.
+    bool is_obsolete = false;
 };
 
 class Writes {

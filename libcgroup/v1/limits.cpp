@@ -14,6 +14,11 @@ void add_throttles(Writes& writes, std::string_view setting, std::string_view fi
     }
 }
 
+void add_obsolete(Writes& writes, std::string_view setting, std::string_view file,
+                  std::int64_t bytes) {
+    writes.add(setting, file, std::to_string(bytes)).is_obsolete = true;
+}
+
 // The CFQ scheduler went in Linux 5.0, and BFQ has the same files under its own name.
 void add_weight(Writes& writes, std::string_view setting, std::string_view name,
                 std::string value) {
@@ -56,9 +61,12 @@ void plan_memory(const Resources& resources, Writes& writes) {
     } else {
         writes.add_nonzero("memory.swap", "memory.memsw.limit_in_bytes", memory.swap);
     }
-    writes.add_nonzero("memory.reservation", "memory.soft_limit_in_bytes", memory.reservation);
+    if (memory.reservation.value_or(0) != 0) {
+        add_obsolete(writes, "memory.reservation", "memory.soft_limit_in_bytes",
+                     *memory.reservation);
+    }
     if (memory.kernel > 0) {
-        writes.add_nonzero("memory.kernel", "memory.kmem.limit_in_bytes", memory.kernel);
+        add_obsolete(writes, "memory.kernel", "memory.kmem.limit_in_bytes", *memory.kernel);
     }
     writes.add_nonzero("memory.kernelTCP", "memory.kmem.tcp.limit_in_bytes", memory.kernel_tcp);
     // Docker has sent -1, as an unsigned number, for "not set".

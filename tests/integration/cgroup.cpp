@@ -103,6 +103,19 @@ TEST_CASE("memory and swap can be raised and lowered together", "[cgroup]") {
     CHECK(bundle.exec(use_64_mib).code == 0);
 }
 
+TEST_CASE("a memory reservation is kept, or said to have no effect", "[cgroup][beyond-runc]") {
+    NEED_CONTROLLER("memory");
+    Bundle bundle;
+    bundle.launch();
+    const Result result = update(bundle, {"--memory-reservation", "8M"});
+    CHECK(result.code == 0);
+    if (control(bundle, "memory.soft_limit_in_bytes", "memory.low") == "8388608") {
+        CHECK(result.err == "");
+    } else {
+        CHECK_THAT(result.err, Contains("memory.reservation has no effect"));
+    }
+}
+
 TEST_CASE("the pids limit refuses a fork until it is raised", "[cgroup]") {
     NEED_CONTROLLER("pids");
     Bundle bundle;
