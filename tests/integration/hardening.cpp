@@ -75,7 +75,7 @@ TEST_CASE("neither .. nor a link of /proc leads a mount out of the root", "[hard
     CHECK(canary.changes() == "");
 }
 
-TEST_CASE("no mount is made on a name below the root", "[hardening]") {
+TEST_CASE("no mount is made on a name below the root", "[hardening][beyond-runc]") {
     if (!exists("/usr/bin/strace")) SKIP("needs strace");
     Bundle bundle;
     bundle.add_mount("bind", "rootfs/etc", "/volume", {"rbind", "ro", "rslave"});
@@ -92,7 +92,8 @@ TEST_CASE("no mount is made on a name below the root", "[hardening]") {
     }
 }
 
-TEST_CASE("a link at /dev, or at any name made in it, stays in the root", "[hardening]") {
+TEST_CASE("a link at /dev, or at any name made in it, stays in the root",
+          "[hardening][beyond-runc]") {
     const Canary canary;
     Bundle bundle;
     bundle.config["process"]["terminal"] = true;
@@ -177,7 +178,8 @@ TEST_CASE("a terminal comes only from a real ptmx", "[hardening]") {
     CHECK(read_file(bundle.path("pts/ptmx")) == "plain");
 }
 
-TEST_CASE("the waiting process shows a sealed binary, no folder and no secret", "[hardening]") {
+TEST_CASE("the waiting process shows a sealed binary, no folder and no secret",
+          "[hardening][beyond-runc]") {
     const Canary canary;
     Bundle bundle;
     SECTION("for root") {}
@@ -228,7 +230,8 @@ TEST_CASE("no descriptor of the host serves as a working directory or a program"
     CHECK(running.exec({"true"}, {"--preserve-fds=1", "--cwd=/proc/self/fd/3"}).code != 0);
 }
 
-TEST_CASE("the image's passwd changes no id, and cannot hang the runtime", "[hardening]") {
+TEST_CASE("the image's passwd changes no id, and cannot hang the runtime",
+          "[hardening][beyond-runc]") {
     const Canary canary;
     Bundle bundle;
     bundle.set_user(1000, 1000);
@@ -245,7 +248,7 @@ TEST_CASE("the image's passwd changes no id, and cannot hang the runtime", "[har
 }
 
 TEST_CASE("exec --user gives exactly those ids or fails, and never root by default",
-          "[hardening]") {
+          "[hardening][beyond-runc]") {
     Bundle bundle;
     bundle.set_user(12, 13);
     bundle.launch();
@@ -268,7 +271,8 @@ TEST_CASE("a long value is carried whole, and one with a NUL is refused", "[hard
     check_refused(bundle, "NUL");
 }
 
-TEST_CASE("a read-only cgroup mount is so throughout, in any namespaces", "[hardening]") {
+TEST_CASE("a read-only cgroup mount is so throughout, in any namespaces",
+          "[hardening][beyond-runc]") {
     Bundle bundle;
     if (GENERATE(false, true)) bundle.set_namespace("cgroup");
     SECTION("for root") {}
@@ -287,7 +291,7 @@ TEST_CASE("a read-only cgroup mount is so throughout, in any namespaces", "[hard
     for (const std::string& mount : found) CHECK_THAT(mount, !StartsWith("rw"));
 }
 
-TEST_CASE("an id or a sub-cgroup cannot name another folder", "[hardening]") {
+TEST_CASE("an id or a sub-cgroup cannot name another folder", "[hardening][beyond-runc]") {
     const Canary canary;
     Bundle bundle;
     bundle.launch();
@@ -301,7 +305,8 @@ TEST_CASE("an id or a sub-cgroup cannot name another folder", "[hardening]") {
     CHECK(bundle.status() == "running");
 }
 
-TEST_CASE("annotations that are not known change nothing but the state", "[hardening]") {
+TEST_CASE("annotations that are not known change nothing but the state",
+          "[hardening][beyond-runc]") {
     const Canary canary;
     Bundle bundle;
     for (const char* key : {"bundle", "run.oci.hooks.stdout", "run.oci.pidfd_receiver",
@@ -344,7 +349,8 @@ TEST_CASE("no mount reaches the host, even from a shared root on a shared mount"
     CHECK(read_file("/proc/self/mountinfo") == before);
 }
 
-TEST_CASE("a device of the host keeps its owner and mode, as stdio or bound", "[hardening]") {
+TEST_CASE("a device of the host keeps its owner and mode, as stdio or bound",
+          "[hardening][beyond-runc]") {
     Bundle bundle;
     bundle.host_mount("tmpfs", "tmpfs", "nodes");
     bundle.host_shell("mknod -m 666 nodes/null c 1 3; mknod -m 644 nodes/zero c 1 5");

@@ -202,7 +202,8 @@ void Bundle::make_rootless() {
     patch(R"({"linux": {"cgroupsPath": null, "resources": null}})");
     give_to(ordinary_user, path());
     caller.user = ordinary_user;
-    // The build folder may lie where that user cannot go.
+    // The build folder may lie where that user cannot go. A peer stays beside its libraries.
+    if (!runtime_is_sampan()) return;
     const std::string copy = programs().path("runtime");
     if (!exists(copy)) write_file(copy, read_file(runtime_path()), 0755);
     runtime = copy;
