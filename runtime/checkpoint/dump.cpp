@@ -40,6 +40,20 @@ void require_parent(const Dir& images, const std::string& path) {
     in_context("--parent-path", [&] { images.open_dir(path); });
 }
 
+// CRIU reads the images back as the root of the container's user namespace, so a new folder admits
+// that root's group, and no one else.
+Dir open_image_folder(const std::string& path, const ns::Namespaces& namespaces) {
+    const bool is_new = !Dir::current().try_stat(path);
+    Dir images = open_folder("--image-path", path, true);
+    if (is_new && namespaces.makes(ns::Kind::user)) {
+        constexpr auto same_owner = static_cast<uid_t>(-1);
+        images.try_change_owner(".", same_owner,
+                                ns::outside_id(namespaces.id_maps.gids, 0).value());
+        check(::fchmod(images.fd(), 0710), "chmod {}", images.path());
+    }
+    return images;
+}
+
 void run_criu(const std::string& program, const Container& container, const ProcessHandle& init,
               Dump& wishes) {
     spec::Config config = container.config();
@@ -61,7 +75,7 @@ void run_criu(const std::string& program, const Container& container, const Proc
         if (must_be_declared(name)) request.externals.push_back(name);
     }
 
-    const Dir images = open_folder("--image-path", wishes.image_path, true);
+    const Dir images = open_image_folder(wishes.image_path, config.namespaces);
     if (!wishes.parent_path.empty()) require_parent(images, wishes.parent_path);
     const Dir work = open_work_folder(wishes);
 

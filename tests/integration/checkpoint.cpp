@@ -125,7 +125,8 @@ TEST_CASE("memory, a tmpfs, volumes and the config's confinement survive", "[che
     }
     const std::string confinement = R"(probe open create /new /srv/data/inner/new /dev/kmsg
         probe syscall getpgid 0; probe io-priority; hostname; cat /proc/sys/net/ipv4/ip_default_ttl
-        grep Cap /proc/self/status; cat /proc/self/uid_map; ls /sys/fs/cgroup /sys/firmware
+        grep Cap /proc/self/status; cat /proc/self/uid_map
+        ls /sys/fs/cgroup /sys/firmware | grep -v test  # the container's own cgroup moves
         ip link show lo | head -1; echo reopened >/dev/stdout)";
     shell.begin();
     shell.ask(remember);
@@ -134,6 +135,7 @@ TEST_CASE("memory, a tmpfs, volumes and the config's confinement survive", "[che
 
     shell.checkpoint().ok();
     CHECK(shell.leftovers() == "");
+    CHECK((Dir::current().try_stat(shell.images())->st_mode & S_IRWXO) == 0);
     shell.config["linux"]["cgroupsPath"] = cgroup;
     shell.restore({"--pid-file", shell.path("pid")}).ok();
     CHECK(shell.status() == "running");
