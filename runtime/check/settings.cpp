@@ -116,7 +116,7 @@ void examine_batch(const cgroup::Batch& batch, bool rootless, Findings& findings
             return;
         }
         // The top of these v1 hierarchies has every file that the kernel knows.
-        if (!home.is_v2 && cgroup::has_word("cpu memory hugetlb", ' ', name) &&
+        if (!home.is_v2 && cgroup::has_word("cpu memory", ' ', name) &&
             !cgroup::Node(home.mount_point).has(write.file)) {
             findings.fault(field, "this kernel has no " + write.file, "remove the limit");
         }
@@ -165,6 +165,14 @@ void examine_hardware(const spec::Config& config, Findings& findings) {
     const cgroup::Cpu& cpu = config.resources.limits.cpu;
     examine_indices("linux.resources.cpu.cpus", listed(cpu.cpus), "cpu", findings);
     examine_indices("linux.resources.cpu.mems", listed(cpu.mems), "node", findings);
+    for (const cgroup::HugePageLimit& pages : config.resources.limits.huge_pages) {
+        const std::int64_t kilobytes = spec::parse_size(pages.page_size).value_or(0) / 1024;
+        if (host_status(fmt::format("/sys/kernel/mm/hugepages/hugepages-{}kB", kilobytes)))
+            continue;
+        findings.fault("linux.resources.hugepageLimits",
+                       "this kernel has no huge pages of " + pages.page_size,
+                       "choose a size from /sys/kernel/mm/hugepages");
+    }
     for (const ns::NetDevice& device : config.net_devices) {
         if (::if_nametoindex(device.host_name.c_str()) != 0) continue;
         findings.fault("linux.netDevices", "the host has no network device " + device.host_name,
