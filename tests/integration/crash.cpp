@@ -360,7 +360,9 @@ TEST_CASE("exec survives a fault at any system call", "[crash][beyond-runc]") {
 
 TEST_CASE("update survives a fault at any system call", "[crash][beyond-runc]") {
     if (!has_limits()) SKIP("no memory and pids controllers");
-    Rig().sweep("update", updating);
+    Rig rig;
+    rig.bundle.set_namespace("cgroup");  // without one, v2 shows the container the whole tree
+    rig.sweep("update", updating);
 }
 
 TEST_CASE("what freezes or thaws survives a fault at any system call", "[crash][beyond-runc]") {
@@ -435,6 +437,7 @@ TEST_CASE("faults leave no systemd unit", "[crash][systemd][beyond-runc]") {
     Rig rig;
     rig.bundle.global_flags = {"--systemd-cgroup"};
     rig.bundle.config["linux"]["cgroupsPath"] = "system.slice:crash:" + rig.bundle.id;
+    rig.bundle.set_namespace("cgroup");
     // systemd forgets a unit a moment after it has stopped.
     const std::string unit = "/run/systemd/transient/crash-" + rig.bundle.id + ".scope";
     rig.afterwards = [&] {

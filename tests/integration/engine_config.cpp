@@ -116,6 +116,7 @@ TEST_CASE("a pids limit of -1 is none, and one of 0 allows no fork", "[engine-co
 TEST_CASE("one section of the resources works without the others", "[engine-config]") {
     if (!has_controller("memory")) SKIP("needs the memory controller");
     Bundle bundle;
+    bundle.set_namespace("cgroup");
     bundle.add_mount("cgroup", "cgroup", "/sys/fs/cgroup", {"ro"});
     bundle.config["linux"]["resources"] = Json::parse(R"({"memory": {"limit": 67108864}})");
     CHECK(bundle.shell("cd /sys/fs/cgroup; cat memory/memory.limit_in_bytes || cat memory.max") ==
