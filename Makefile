@@ -178,22 +178,24 @@ test-old-kernel: suite-programs
 
 # Each suite is a target, and tests/run adds up their results. `make test TESTS=SET` picks a set.
 tests.quick := test-unit test-integration test-demo test-guide test-docker-smoke test-guest-smoke
-tests.ci := $(tests.quick) test-integration-v2 test-old-kernel test-engines test-loongson-v2 \
-	test-loongson-v1 test-corpus test-sanitized test-package bench-tiny
-tests.full := $(filter-out test-engines test-package,$(tests.ci)) test-malta test-arm64 \
-	test-systemd test-systemd-v1 test-loongson-old-kernel test-engines-all loongson-docker \
-	test-package-all
+tests.ci := $(tests.quick) test-integration-v2 test-old-kernel test-engines test-corpus \
+	test-sanitized test-package bench-tiny
+tests.full := $(filter-out test-engines test-package,$(tests.ci)) test-arm64 test-systemd \
+	test-systemd-v1 test-engines-all test-package-all
+# A MIPS guest keeps one core busy, so these run beside the others.
+beside.ci := test-loongson-v2 test-loongson-v1
+beside.full := $(beside.ci) test-malta test-loongson-old-kernel loongson-docker
 TESTS ?= quick
 NEEDS_ROOT = @[ "$$(id -u)" = 0 ] || { echo "$@ needs root: run it with sudo"; exit 77; }
 
-.PHONY: lint demo test test-full $(tests.ci) $(tests.full)
+.PHONY: lint demo test test-full $(tests.ci) $(tests.full) $(beside.full)
 lint:
 	scripts/lint
 	scripts/check-arch
 demo: $(BUILD)/sampan
 	@scripts/demo $<
-test: test-programs sampan-mips64el
-	+@tests/run $(tests.$(TESTS))
+test: test-programs $(if $(beside.$(TESTS)),suite-mips64el,sampan-mips64el)
+	+@tests/run $(tests.$(TESTS)) --beside $(beside.$(TESTS))
 test-full:
 	$(MAKE) test TESTS=full
 
