@@ -5,7 +5,6 @@
 #include "runtime/checkpoint/mounts.hpp"
 #include "runtime/checkpoint/request.hpp"
 #include "runtime/checkpoint/streams.hpp"
-#include "runtime/container/cgroups.hpp"
 #include "runtime/container/destroy.hpp"
 #include "runtime/io/notify.hpp"
 
@@ -69,7 +68,7 @@ void run_criu(const std::string& program, const Container& container, const Proc
     declare_namespaces(request, config, init);
 
     const ns::Root root(init.proc().open("root", O_PATH | O_DIRECTORY));
-    const ns::CgroupView cgroups = container::view_of(container.cgroup.location(), config);
+    const ns::CgroupView cgroups = cgroups_for_criu(container.cgroup.location(), config);
     request.external_mounts = name_mounts(config.filesystem, cgroups, root);
     for (const std::string& name : name_streams(init)) {
         if (must_be_declared(name)) request.externals.push_back(name);

@@ -105,7 +105,7 @@ private:
         const Fd birthplace = container_.cgroup.make_birthplace();
         const mode_t mask = ::umask(0);
         plan_.request.external_mounts = prepare_mounts(
-            config().filesystem, container::view_of(container_.cgroup.location(), config()));
+            config().filesystem, cgroups_for_criu(container_.cgroup.location(), config()));
         ::umask(mask);
 
         Criu criu(plan_.program, plan_.inherited,
