@@ -45,7 +45,9 @@ public:
     // After which systemd has written the unit's files from its own idea of them.
     void reload() const {
         systemctl({"daemon-reload"});
-        systemctl({"set-property", "--runtime", unit(), "IOAccounting=no", "TasksAccounting=yes"});
+        // On v1, "no" would ask systemd to take the unit out of the blkio hierarchy.
+        const char* change = is_v2() ? "IOAccounting=no" : "IOAccounting=yes";
+        systemctl({"set-property", "--runtime", unit(), change, "TasksAccounting=yes"});
     }
 };
 
