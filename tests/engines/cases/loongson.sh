@@ -16,7 +16,7 @@ test_a_layer_is_built_on_the_imported_image() {
 # The capability is there, so only the filter can refuse the call.
 test_the_default_seccomp_profile_holds() {
     expect_failure "Operation not permitted" run --cap-add SYS_ADMIN -- swapoff /bin/busybox
-    expect_failure "Invalid argument" \
+    expect_failure "Text file busy" \
         run --cap-add SYS_ADMIN --security-opt seccomp=unconfined -- swapoff /bin/busybox
 }
 
