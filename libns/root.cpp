@@ -148,7 +148,8 @@ Target Root::make_parents(const std::string& path) const {
     return *Walk(directory_, path, Make::parents).finish();
 }
 
-std::optional<std::string> Root::read(const std::string& path, std::size_t limit) const {
+std::optional<std::string> Root::read(const std::string& path, std::size_t limit,
+                                      off_t offset) const {
     const std::optional<Target> target = locate(path);
     if (!target || !S_ISREG(target->mode)) return std::nullopt;
     // Should it have become a fifo since, the open must not wait.
@@ -157,7 +158,8 @@ std::optional<std::string> Root::read(const std::string& path, std::size_t limit
     if (!S_ISREG(status.st_mode)) return std::nullopt;
     std::string bytes(std::min<std::uint64_t>(static_cast<std::uint64_t>(status.st_size), limit),
                       0);
-    const ssize_t size = retry([&] { return ::read(file.get(), bytes.data(), bytes.size()); });
+    const ssize_t size =
+        retry([&] { return ::pread(file.get(), bytes.data(), bytes.size(), offset); });
     bytes.resize(static_cast<std::size_t>(check(size, "read {}", path)));
     return bytes;
 }

@@ -43,8 +43,9 @@ public:
     // Makes the directories only. The last name is neither followed nor made.
     Target make_parents(const std::string& path) const;
 
-    // At most `limit` bytes from the start of a plain file; nothing if the path is anything else.
-    std::optional<std::string> read(const std::string& path, std::size_t limit) const;
+    // At most `limit` bytes of a plain file; nothing if the path is anything else.
+    std::optional<std::string> read(const std::string& path, std::size_t limit,
+                                    off_t offset = 0) const;
 
 private:
     enum class Make { nothing, parents, dir, file };

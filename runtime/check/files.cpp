@@ -112,8 +112,8 @@ std::optional<Finding> program_fault(const Image& image, const spec::Process& pr
     }
     const container::ProgramFiles files{
         .mode = [&](const std::string& path) { return image.find(from_cwd(path)).mode(); },
-        .read = [&](const std::string& path,
-                    auto limit) { return image.read(from_cwd(path), limit); }};
+        .read = [&](const std::string& path, auto limit,
+                    off_t offset) { return image.read(from_cwd(path), limit, offset); }};
     std::optional<Finding> best;
     for (const std::string& path : paths) {
         const mode_t mode = files.mode(path);

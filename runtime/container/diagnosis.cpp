@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <climits>
+#include <utility>
 
 #include "arch/arch.hpp"
 #include "arch/linux/calls.hpp"
@@ -67,8 +69,10 @@ public:
         return {static_cast<std::uint16_t>(number(offsetof(Elf32_Ehdr, e_machine), 2)), is_wide_,
                 is_little_};
     }
-    std::string loader() const {
-        return is_wide_ ? loader<Elf64_Ehdr, Elf64_Phdr>() : loader<Elf32_Ehdr, Elf32_Phdr>();
+    // Where the file names its loader, or 0. On MIPS that is after all the code.
+    off_t loader_offset() const {
+        return is_wide_ ? loader_offset<Elf64_Ehdr, Elf64_Phdr>()
+                        : loader_offset<Elf32_Ehdr, Elf32_Phdr>();
     }
 
 private:
@@ -83,18 +87,15 @@ private:
     }
 
     template <typename Header, typename Segment>
-    std::string loader() const {
+    off_t loader_offset() const {
         constexpr std::size_t word = sizeof(Segment::p_offset);
         std::uint64_t segment = number(offsetof(Header, e_phoff), word);
         for (auto left = number(offsetof(Header, e_phnum), 2); left > 0; --left) {
             const std::uint64_t start = number(segment + offsetof(Segment, p_offset), word);
-            if (number(segment, 4) == PT_INTERP && start < bytes_.size()) {
-                const std::string_view rest = bytes_.substr(static_cast<std::size_t>(start));
-                return std::string(rest.substr(0, rest.find('\0')));
-            }
+            if (number(segment, 4) == PT_INTERP && std::in_range<off_t>(start)) return off_t(start);
             segment += sizeof(Segment);
         }
-        return "";
+        return 0;
     }
 
     std::string_view bytes_;
@@ -102,22 +103,26 @@ private:
     bool is_little_;
 };
 
-std::optional<std::string> diagnose_elf(const ProgramFiles& files, const ElfHead& elf) {
+std::optional<std::string> diagnose_elf(const ProgramFiles& files, const std::string& path,
+                                        const ElfHead& elf) {
     if (!runs_here(elf.cpu())) {
         return fmt::format("it is built for {}, and this CPU is {}", name_of(elf.cpu()),
                            name_of(arch::elf));
     }
-    const std::string loader = elf.loader();
+    const off_t offset = elf.loader_offset();
+    if (offset == 0) return std::nullopt;
+    const std::string text = files.read(path, PATH_MAX, offset).value_or("");
+    const std::string loader = text.substr(0, text.find('\0'));
     if (loader.empty() || files.mode(loader) != 0) return std::nullopt;
     return fmt::format("its dynamic loader {} is missing", json::excerpt(loader));
 }
 
 std::optional<std::string> diagnose(const ProgramFiles& files, const std::string& path,
                                     unsigned depth) {
-    const std::optional<std::string> head = files.read(path, head_size);
+    const std::optional<std::string> head = files.read(path, head_size, 0);
     if (!head) return std::nullopt;
     if (head->starts_with(ELFMAG) && head->size() > EI_NIDENT) {
-        return diagnose_elf(files, ElfHead(*head));
+        return diagnose_elf(files, path, ElfHead(*head));
     }
     if (head->empty()) return "the file is empty";
     if (head->starts_with("\xef\xbb\xbf#!")) return "a byte order mark stands before its #! line";
@@ -178,7 +183,9 @@ std::optional<std::string> diagnose_program(const ns::Root& root, const std::str
         const Fd file = root.find(name);
         return file ? file.status().st_mode : 0;
     };
-    const auto read = [&](const std::string& name, auto limit) { return root.read(name, limit); };
+    const auto read = [&](const std::string& name, auto limit, off_t offset) {
+        return root.read(name, limit, offset);
+    };
     return diagnose_program(ProgramFiles{mode, read}, path);
 }
 

@@ -20,7 +20,9 @@ std::string_view search_path_in(const std::vector<std::string>& env);
 // A container's files, mounted or not.
 struct ProgramFiles {
     std::function<mode_t(const std::string& path)> mode;  // 0 if nothing is there
-    std::function<std::optional<std::string>(const std::string& path, std::size_t limit)> read;
+    std::function<std::optional<std::string>(const std::string& path, std::size_t limit,
+                                             off_t offset)>
+        read;
 };
 
 // What keeps the program at `path` from running, if that can be told from the files: a

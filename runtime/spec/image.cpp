@@ -96,14 +96,15 @@ std::vector<Image::File> Image::walk(const std::string& path) const {
 
 Image::File Image::find(const std::string& path) const { return std::move(walk(path).back()); }
 
-std::optional<std::string> Image::read(const std::string& path, std::size_t limit) const {
+std::optional<std::string> Image::read(const std::string& path, std::size_t limit,
+                                       off_t offset) const {
     const File file = find(path);
     if (!S_ISREG(file.mode())) return std::nullopt;
     // Opening the name again might open a device that has taken its place.
     const Fd readable =
         Dir::current().open(fmt::format("/proc/self/fd/{}", file.parts.front().get()), O_RDONLY);
     std::string bytes(std::min(limit, static_cast<std::size_t>(readable.status().st_size)), '\0');
-    const auto read = [&] { return ::read(readable.get(), bytes.data(), bytes.size()); };
+    const auto read = [&] { return ::pread(readable.get(), bytes.data(), bytes.size(), offset); };
     bytes.resize(static_cast<std::size_t>(check(retry(read), "read {}", path)));
     return bytes;
 }

@@ -26,8 +26,9 @@ public:
         mode_t mode() const { return exists() ? parts.front().status().st_mode : 0; }
     };
     File find(const std::string& path) const;
-    // At most `limit` bytes from the start of a plain file; nothing if the path is anything else.
-    std::optional<std::string> read(const std::string& path, std::size_t limit) const;
+    // At most `limit` bytes of a plain file; nothing if the path is anything else.
+    std::optional<std::string> read(const std::string& path, std::size_t limit,
+                                    off_t offset = 0) const;
 
     // From now on `destination` shows these layers of the host, or one file, or nothing.
     void cover(const std::string& destination, const std::vector<std::string>& sources);

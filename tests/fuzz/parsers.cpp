@@ -141,7 +141,11 @@ const Target state_record("state", [](std::string_view input) {
 const Target program("program", [](std::string_view input) {
     container::diagnose_program(
         {.mode = [](const std::string&) -> mode_t { return S_IFREG | 0755; },
-         .read = [&](const std::string&, auto most) { return std::string(input.substr(0, most)); }},
+         .read =
+             [&](const std::string&, auto most, off_t offset) {
+                 return std::string(
+                     input.substr(std::min(std::size_t(offset), input.size()), most));
+             }},
         "/program");
 });
 

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::string_view script = "#!/bin/sh\necho found\n";
 
-// The start of a program for this CPU that has one segment: the name of its loader.
+// A program for this CPU that has one segment: the name of its loader, far in, as on MIPS.
 std::string program_with_loader(const std::string& loader) {
     struct {
         ElfW(Ehdr) file;
@@ -23,9 +23,10 @@ std::string program_with_loader(const std::string& loader) {
     headers.file.e_phnum = 1;
     headers.file.e_shoff = headers.file.e_shnum = headers.file.e_shstrndx = 0;
     headers.segment.p_type = PT_INTERP;
-    headers.segment.p_offset = sizeof headers;
+    const std::string code(100'000, '\0');
+    headers.segment.p_offset = sizeof headers + code.size();
     headers.segment.p_filesz = loader.size() + 1;
-    return std::string(reinterpret_cast<const char*>(&headers), sizeof headers) + loader +
+    return std::string(reinterpret_cast<const char*>(&headers), sizeof headers) + code + loader +
            std::string(512, '\0');
 }
 
