@@ -167,7 +167,8 @@ Value Value::array(std::string_view item_type, std::vector<Value> items) {
 }
 
 Value Value::tuple(std::vector<Value> items) {
-    return {.type = fmt::format("({})", signature_of(items)), .items = std::move(items)};
+    std::string type = fmt::format("({})", signature_of(items));
+    return {.type = std::move(type), .items = std::move(items)};
 }
 
 std::size_t size_of_number(char type) {

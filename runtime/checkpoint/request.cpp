@@ -29,8 +29,9 @@ void require_restorable(const spec::Config& config) {
 
 // CRIU passes over a file that is missing, which is right only for the default one.
 std::string config_file_of(const spec::Config& config, const std::string& bundle) {
-    for (const auto& [key, path] : config.annotations) {
-        if (key != "org.criu.config") continue;
+    for (const auto& annotation : config.annotations) {
+        if (annotation.first != "org.criu.config") continue;
+        const std::string& path = annotation.second;
         if (path.empty()) return path;
         return in_context("annotations: org.criu.config",
                           [&] { return Dir::current().open_dir(bundle).real_path(path); });

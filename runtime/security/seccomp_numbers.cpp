@@ -23,6 +23,7 @@ std::uint32_t token_of(const arch::SeccompAbi& abi) {
 }
 
 // The library numbers the calls of socketcall -100 less their selector, and those of ipc -200 less.
+// NOLINTNEXTLINE(misc-redundant-expression): the macros are libseccomp's, and could change
 static_assert(__PNR_socket == -101 && __PNR_semop == -201);
 std::uint32_t selector_of(int pseudo_number) {
     return static_cast<std::uint32_t>(-pseudo_number % 100);

@@ -39,7 +39,7 @@ struct Config {
 // For one container, with an id of its own.
 class Bundle {
 public:
-    Bundle(const Config& config, const Runtime& runtime);
+    Bundle(const Config& wanted, const Runtime& runtime);
     // With no config yet.
     explicit Bundle(Folder folder);
 

@@ -34,11 +34,10 @@ TEST_CASE("help names every command, and each command's help its flags", "[comma
     for (const std::string_view usage :
          {"create --bundle --console-socket --pidfd-socket --pid-file --no-pivot --preserve-fds",
           "run --detach --keep --no-subreaper --no-new-keyring", "start", "state", "kill",
-          "exec --cwd --env --tty --user --additional-gids --process --process-label --apparmor "
-          "--no-new-privs --cap --cgroup --ignore-paused",
-          "delete --force", "list --format --quiet", "ps --format", "pause", "resume",
-          "spec --bundle --rootless", "events --interval --stats", "update --resources --memory",
-          "features"}) {
+          "exec --cwd --env --tty --user --additional-gids --process --process-label --apparmor",
+          "exec --no-new-privs --cap --cgroup --ignore-paused", "delete --force",
+          "list --format --quiet", "ps --format", "pause", "resume", "spec --bundle --rootless",
+          "events --interval --stats", "update --resources --memory", "features"}) {
         const auto words = split(usage, ' ');
         const std::string command(words[0]);
         CHECK_THAT(overview, Contains(" " + command + " "));

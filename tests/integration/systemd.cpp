@@ -8,9 +8,8 @@ namespace {
 
 constexpr uid_t tester = 1000;
 
-#define NEED_SYSTEMD()                                                                        \
-    if (!host_is_disposable() || !exists("/run/systemd/system")) SKIP("it needs the systemd " \
-                                                                      "guest")
+#define NEED_SYSTEMD() \
+    if (!host_is_disposable() || !exists("/run/systemd/system")) SKIP("needs a systemd guest")
 
 class Scope : public Bundle {
 public:

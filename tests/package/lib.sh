@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154 # tests/package/run sets the globals
+# shellcheck shell=bash disable=SC2034,SC2154 # tests/package/run sets the globals
 build=$(cd "$repo" && realpath -m "${OUT:-build}")
 
 make_here() { make --silent -C "$repo" "$@"; }

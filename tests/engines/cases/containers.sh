@@ -98,7 +98,7 @@ test_namespaces_are_shared_with_another_container() {
 }
 
 test_namespaces_are_shared_with_the_host() {
-    local default_options=(--{pid,network,uts}=host) list=${namespaces/ ipc/}
+    local default_options=(--{pid,network,uts}"=host") list=${namespaces/ ipc/}
     # Rootless Podman shares the IPC namespace only on a host that has this mount.
     if [[ ! ${as_user-} || -d /dev/mqueue ]]; then default_options+=(--ipc=host) list=$namespaces; fi
     expect_output "$(sh -c "$list")" run -- sh -c "$list"

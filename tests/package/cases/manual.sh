@@ -48,7 +48,7 @@ test_each_help_fits_the_screen_and_has_an_example_with_real_flags() {
         example=$(sed -n '/^Example:/,/^$/p' <<<"$help")
         expect_match "sampan .*$command" echo "$example"
         for flag in $(grep -oE -- ' --[a-z][a-z0-9-]*' <<<"${example%% -- *}" || true); do
-            expect_match "$flag"$'[ \n]' sed '/^Example:/,$d' <<<"$help"
+            expect_match "$flag"$'[ \n]' sed '/^Example:/Q' <<<"$help"
         done
     done
     expect_output "" awk 'length > 80' < <(sampan --help)

@@ -22,6 +22,7 @@ test_the_commands_of_the_README_work_in_a_fresh_Debian_12() {
     git clone --quiet "file://$repo" root/sampan
 
     local commands command
+    # shellcheck disable=SC2016 # these are the fences of Markdown
     mapfile -t commands < <(sed -n '/^```sh$/,/^```$/{/^```/!p}' "$repo/README.md")
     for command in "${commands[@]}"; do
         echo "\$ $command"
