@@ -106,10 +106,11 @@ private:
 
 // A fact is given once if all runs agree on it, and otherwise for each place.
 std::string describe_machines(std::span<const Results> runs, bool emulated) {
-    Args names;
+    Args names, all_places;
     std::map<std::string, std::map<std::string, Args>> places_by_value;
     for (const Results& run : runs) {
         if (run.is_emulated != emulated) continue;
+        add_once(all_places, place_of(run));
         for (const auto& [name, value] : run.facts) {
             add_once(names, name);
             add_once(places_by_value[name][value], place_of(run));
@@ -120,7 +121,8 @@ std::string describe_machines(std::span<const Results> runs, bool emulated) {
         const auto& values = places_by_value[name];
         Args parts;
         for (const auto& [value, places] : values) {
-            parts.push_back(values.size() == 1 ? value : value + " (" + join(places, "; ") + ")");
+            const bool is_general = values.size() == 1 && places.size() == all_places.size();
+            parts.push_back(is_general ? value : value + " (" + join(places, "; ") + ")");
         }
         lines.push_back({name, join(parts, "<br>")});
     }
