@@ -147,8 +147,14 @@ void announce(const container::Container& container, std::string_view type,
     print(json::object({{"type", type}, {"id", container.id()}, {"data", data}}).compact() + '\n');
 }
 
-void announce_statistics(const container::Container& container) {
-    announce(container, "stats", describe(container.cgroup.statistics()));
+// The container may end, and its cgroups go, between one file and the next.
+void announce_if_still_alive(const container::Container& container, const ProcessHandle& init) {
+    try {
+        const Data data = describe(container.cgroup.statistics());
+        if (init.is_alive()) announce(container, "stats", data);
+    } catch (const Error&) {
+        if (init.is_alive()) throw;
+    }
 }
 
 // Until the first process ends.
@@ -167,7 +173,7 @@ void follow(const container::Container& container, const ProcessHandle& init,
         if (watch.wait(until, init.pidfd().get())) announce(container, "oom", std::nullopt);
         if (!due.has_passed() || !init.is_alive()) continue;
         due = Deadline::in_milliseconds(milliseconds);
-        announce_statistics(container);
+        announce_if_still_alive(container, init);
     }
 }
 
@@ -182,7 +188,7 @@ int run(const Invocation& call) {
     const std::optional<ProcessHandle> init = container.find_init();
     if (!init) fail("container with id {} is not running", container.id());
     if (call.has("stats")) {
-        announce_statistics(container);
+        announce(container, "stats", describe(container.cgroup.statistics()));
     } else {
         follow(container, *init, *milliseconds);
     }

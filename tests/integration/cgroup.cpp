@@ -57,6 +57,7 @@ TEST_CASE("the memory limit kills, and events tells of it", "[cgroup]") {
     update(bundle, {"--memory", "128M", "--memory-swap", "128M"}).ok();
     CHECK(bundle.exec(use_64_mib).code == 0);
     discard(bundle);
+    CHECK(events.wait().err == "");
     CHECK(events.wait().code == 0);
 }
 
