@@ -59,7 +59,6 @@ TOOLS := $(patsubst tests/tools/%.cpp,$(BUILD)/tests/%,$(call sources,tests/tool
 
 .PHONY: all test-programs clean
 .DELETE_ON_ERROR:
-.SECONDARY:
 
 all: $(BUILD)/sampan
 
