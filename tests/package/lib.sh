@@ -35,6 +35,6 @@ expect_it_works_in() {
     expect_match '[1-9][0-9]* passed, 0 failed' \
         "$repo/tests/guest/run" "$1" exec --package dpkg --add "$2:/root/sampan.deb" sh -ec '
             rm -rf /opt/sampan /usr/local/bin/sampan
-            dpkg --install /root/sampan.deb
+            /usr/bin/dpkg --install /root/sampan.deb # by its name alone, it would be busybox
             smoke'
 }
