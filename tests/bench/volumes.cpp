@@ -156,18 +156,18 @@ void measure_files(const Settings& settings) {
     }
     ::sync();
 
-    const auto measure = [&](const std::string& row, const char* options) {
+    const auto measure = [&](const std::string& row, const char* before, const char* options) {
         const std::string command = fmt::format(
-            "{} --thread --numjobs=32 --group_reporting --ioengine=psync --bs=4k --norandommap "
+            "{}{} --thread --numjobs=32 --group_reporting --ioengine=psync --bs=4k --norandommap "
             "--randrepeat=0 --time_based --runtime={}ms {}",
-            fio, settings.size("turn-ms"), options);
+            before, fio, settings.size("turn-ms"), options);
         take_turns(settings, row, site.places(), [&](const Place& place) {
             record("volumes", row, place.name, operations_a_second(shell_in(place, command)));
         });
     };
-    // First, since direct writes drop what they replace from the page cache.
-    measure("fio, cached reads", "--rw=randread");
-    measure("fio, direct reads and writes", "--rw=randrw --direct=1");
+    // A host may drop an idle file from the page cache between two turns.
+    measure("fio, cached reads", "cat file >/dev/null && ", "--rw=randread");
+    measure("fio, direct reads and writes", "", "--rw=randrw --direct=1");
 }
 
 void measure_mongodb(const Settings& settings) {
