@@ -124,6 +124,9 @@ public:
         const char letter = type[0];
         if (size_of_number(letter) != 0) {
             value.number = number(size_of_number(letter));
+            // A negative number has all 64 bits, as when it is parsed from text.
+            if (letter == 'n') value.number = std::uint64_t(std::int16_t(value.number));
+            if (letter == 'i') value.number = std::uint64_t(std::int32_t(value.number));
         } else if (letter == 's' || letter == 'o' || letter == 'g') {
             value.text = text(alignment_of(letter));
         } else if (letter == 'v') {
