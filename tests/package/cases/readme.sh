@@ -17,7 +17,7 @@ test_the_commands_of_the_README_work_in_a_fresh_Debian_12() {
     need mmdebstrap
     git -C "$repo" rev-parse HEAD >/dev/null || skip "this is not a git checkout"
     # shellcheck source=scripts/lib.sh
-    mmdebstrap --variant=apt --include=sudo bookworm root "$(. "$repo/scripts/lib.sh" && debian_mirror)"
+    mmdebstrap --variant=apt --include=sudo,mount bookworm root "$(. "$repo/scripts/lib.sh" && debian_mirror)"
     cp /etc/hosts /etc/resolv.conf root/etc/
     git clone --quiet "file://$repo" root/sampan
 
