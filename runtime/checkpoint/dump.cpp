@@ -68,8 +68,8 @@ void run_criu(const std::string& program, const Container& container, const Proc
     declare_namespaces(request, config, init);
 
     const ns::Root root(init.proc().open("root", O_PATH | O_DIRECTORY));
-    const ns::CgroupView cgroups = cgroups_for_criu(container.cgroup.location(), config);
-    request.external_mounts = name_mounts(config.filesystem, cgroups, root);
+    const cgroup::Location& cgroups = container.cgroup.location();
+    request.external_mounts = name_mounts(config, cgroups, root);
     for (const std::string& name : name_streams(init)) {
         if (must_be_declared(name)) request.externals.push_back(name);
     }
@@ -85,7 +85,7 @@ void run_criu(const std::string& program, const Container& container, const Proc
     criu.perform(request, images, work, [&](const rpc::Response& notice, std::vector<Fd>&) {
         if (notice.event == "post-dump") {
             // The processes stand still, and an error here would still let them go on.
-            if (name_mounts(config.filesystem, cgroups, root) != request.external_mounts) {
+            if (name_mounts(config, cgroups, root) != request.external_mounts) {
                 fail("the container moved a mount while the checkpoint began");
             }
             require_mounts_in_place(config.filesystem, root);

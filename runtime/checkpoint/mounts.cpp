@@ -10,6 +10,7 @@
 #include "arch/linux/text.hpp"
 #include "libns/devices.hpp"
 #include "libns/rootfs.hpp"
+#include "runtime/container/cgroups.hpp"
 
 namespace sampan::checkpoint {
 namespace {
@@ -88,11 +89,15 @@ void add_devices(rpc::Pairs& pairs, const ns::Filesystem& plan, bool with_source
     }
 }
 
-// With a cgroup namespace, and on v2, CRIU mounts the hierarchies anew by itself.
-rpc::Pairs bound_cgroups(const Placed& placed, const ns::CgroupView& view) {
+// On v2, and in a cgroup namespace, CRIU mounts the hierarchies anew by itself. For v1 it gives the
+// host's options, which a user namespace may not.
+rpc::Pairs bound_cgroups(const Placed& placed, const spec::Config& config,
+                         const cgroup::Location& location) {
     rpc::Pairs binds;
     if (placed.mount->type != "cgroup" || placed.mount->is_bind()) return binds;
-    if (view.is_v2_only || view.has_namespace) return binds;
+    const ns::CgroupView view = container::view_of(location, config);
+    if (view.is_v2_only) return binds;
+    if (view.has_namespace && !config.namespaces.has(ns::Kind::user)) return binds;
     for (const ns::CgroupView::Hierarchy& hierarchy : view.hierarchies) {
         binds.emplace_back(join_path(placed.place, hierarchy.folder), hierarchy.host_path);
     }
@@ -130,8 +135,9 @@ void make_mount_point(const ns::Filesystem& plan, std::span<const Placed> earlie
 
 }  // namespace
 
-rpc::Pairs name_mounts(const ns::Filesystem& plan, const ns::CgroupView& cgroups,
+rpc::Pairs name_mounts(const spec::Config& config, const cgroup::Location& cgroups,
                        const ns::Root& running) {
+    const ns::Filesystem& plan = config.filesystem;
     const std::vector<Placed> all = place_mounts(plan);
     require_binds_alone(plan, all);
     rpc::Pairs names;
@@ -139,14 +145,17 @@ rpc::Pairs name_mounts(const ns::Filesystem& plan, const ns::CgroupView& cgroups
         if (placed.mount->is_bind()) {
             add(names, resolve(running, placed.mount->destination), placed.place);
         }
-        for (const auto& bind : bound_cgroups(placed, cgroups)) add(names, bind.first, bind.first);
+        for (const auto& bind : bound_cgroups(placed, config, cgroups)) {
+            add(names, bind.first, bind.first);
+        }
     }
     add_foreign_masks(names, plan, running);
     add_devices(names, plan, false);
     return names;
 }
 
-rpc::Pairs prepare_mounts(const ns::Filesystem& plan, const ns::CgroupView& cgroups) {
+rpc::Pairs prepare_mounts(const spec::Config& config, const cgroup::Location& cgroups) {
+    const ns::Filesystem& plan = config.filesystem;
     const std::vector<Placed> before = place_mounts(plan);
     for (std::size_t index = 0; index < before.size(); ++index) {
         in_context(before[index].description,
@@ -158,7 +167,9 @@ rpc::Pairs prepare_mounts(const ns::Filesystem& plan, const ns::CgroupView& cgro
     rpc::Pairs sources;
     for (const Placed& placed : all) {
         if (placed.mount->is_bind()) add(sources, placed.place, placed.mount->source);
-        for (const auto& [place, path] : bound_cgroups(placed, cgroups)) add(sources, place, path);
+        for (const auto& [place, path] : bound_cgroups(placed, config, cgroups)) {
+            add(sources, place, path);
+        }
     }
     add_devices(sources, plan, true);
     return sources;

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "libns/rootfs.hpp"
-#include "runtime/container/cgroups.hpp"
 
 namespace sampan::checkpoint {
 namespace {
@@ -59,13 +58,6 @@ std::optional<std::string> external_name_of(const ns::Namespaces::Entry& entry) 
     if (entry.kind == ns::Kind::network) return "extRootNetNS";
     if (entry.kind == ns::Kind::pid) return "extRootPidNS";
     return std::nullopt;
-}
-
-ns::CgroupView cgroups_for_criu(const cgroup::Location& location, const spec::Config& config) {
-    ns::CgroupView view = container::view_of(location, config);
-    // CRIU would mount a v1 hierarchy anew with the host's options, which a user namespace may not.
-    if (config.namespaces.has(ns::Kind::user)) view.has_namespace = false;
-    return view;
 }
 
 Dir open_folder(std::string_view flag, const std::string& path, bool makes_it) {

@@ -1,8 +1,6 @@
 // What a dump and a restore both take from the config and the command line.
 #pragma once
 
-#include "libcgroup/location.hpp"
-#include "libns/cgroup_view.hpp"
 #include "runtime/checkpoint/checkpoint.hpp"
 
 namespace sampan::checkpoint {
@@ -13,8 +11,6 @@ rpc::Request request_for(rpc::Type type, const Options& options, const spec::Con
 
 // The name by which images know a joined namespace that CRIU would otherwise save, or nothing.
 std::optional<std::string> external_name_of(const ns::Namespaces::Entry& entry);
-
-ns::CgroupView cgroups_for_criu(const cgroup::Location& location, const spec::Config& config);
 
 // Its path is absolute, and has no links. `flag` is what errors call it.
 Dir open_folder(std::string_view flag, const std::string& path, bool makes_it);

@@ -104,8 +104,7 @@ private:
         container_.entry.dir().create(state::file::config, plan_.bundle.text, 0600);
         const Fd birthplace = container_.cgroup.make_birthplace();
         const mode_t mask = ::umask(0);
-        plan_.request.external_mounts = prepare_mounts(
-            config().filesystem, cgroups_for_criu(container_.cgroup.location(), config()));
+        plan_.request.external_mounts = prepare_mounts(config(), container_.cgroup.location());
         ::umask(mask);
 
         Criu criu(plan_.program, plan_.inherited,
