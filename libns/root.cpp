@@ -2,9 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <unistd.h>
 
-#include <algorithm>
 #include <vector>
 
 #include "arch/linux/dir.hpp"
@@ -154,14 +152,8 @@ std::optional<std::string> Root::read(const std::string& path, std::size_t limit
     if (!target || !S_ISREG(target->mode)) return std::nullopt;
     // Should it have become a fifo since, the open must not wait.
     const Fd file = target->place().open(O_RDONLY | O_NONBLOCK);
-    const struct stat status = file.status();
-    if (!S_ISREG(status.st_mode)) return std::nullopt;
-    std::string bytes(std::min<std::uint64_t>(static_cast<std::uint64_t>(status.st_size), limit),
-                      0);
-    const ssize_t size =
-        retry([&] { return ::pread(file.get(), bytes.data(), bytes.size(), offset); });
-    bytes.resize(static_cast<std::size_t>(check(size, "read {}", path)));
-    return bytes;
+    if (!S_ISREG(file.status().st_mode)) return std::nullopt;
+    return read_part(file, path, limit, offset);
 }
 
 }  // namespace sampan::ns

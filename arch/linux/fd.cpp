@@ -4,6 +4,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -64,6 +65,15 @@ std::string read_all(int fd, std::string_view what, std::size_t limit) {
             fail("{} is larger than the limit of {} bytes", what, limit);
         }
     }
+}
+
+std::string read_part(const Fd& file, std::string_view what, std::size_t limit, off_t offset) {
+    const auto size = static_cast<std::uint64_t>(file.status().st_size);
+    std::string bytes(static_cast<std::size_t>(std::min<std::uint64_t>(size, limit)), '\0');
+    const ssize_t count =
+        retry([&] { return ::pread(file.get(), bytes.data(), bytes.size(), offset); });
+    bytes.resize(static_cast<std::size_t>(check(count, "read {}", what)));
+    return bytes;
 }
 
 void write_all(int fd, std::string_view bytes, std::string_view what) {

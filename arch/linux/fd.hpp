@@ -45,6 +45,8 @@ inline constexpr std::size_t default_read_limit = 16 << 20;
 
 // `what` names the file in errors. More than `limit` bytes is an error.
 std::string read_all(int fd, std::string_view what, std::size_t limit = default_read_limit);
+// At most `limit` bytes of a plain file, from `offset` on.
+std::string read_part(const Fd& file, std::string_view what, std::size_t limit, off_t offset);
 void write_all(int fd, std::string_view bytes, std::string_view what);
 
 }  // namespace sampan

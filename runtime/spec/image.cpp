@@ -103,10 +103,7 @@ std::optional<std::string> Image::read(const std::string& path, std::size_t limi
     // Opening the name again might open a device that has taken its place.
     const Fd readable =
         Dir::current().open(fmt::format("/proc/self/fd/{}", file.parts.front().get()), O_RDONLY);
-    std::string bytes(std::min(limit, static_cast<std::size_t>(readable.status().st_size)), '\0');
-    const auto read = [&] { return ::pread(readable.get(), bytes.data(), bytes.size(), offset); };
-    bytes.resize(static_cast<std::size_t>(check(retry(read), "read {}", path)));
-    return bytes;
+    return read_part(readable, path, limit, offset);
 }
 
 void Image::cover(const std::string& destination, const std::vector<std::string>& sources) {
