@@ -147,14 +147,15 @@ void announce(const container::Container& container, std::string_view type,
     print(json::object({{"type", type}, {"id", container.id()}, {"data", data}}).compact() + '\n');
 }
 
-// The container may end, and its cgroups go, between one file and the next.
-void announce_if_still_alive(const container::Container& container, const ProcessHandle& init) {
+// Nothing if the container has ended, as its cgroups may go between one file and the next.
+std::optional<Data> measure(const container::Container& container, const ProcessHandle& init) {
     try {
-        const Data data = describe(container.cgroup.statistics());
-        if (init.is_alive()) announce(container, "stats", data);
+        const Statistics statistics = container.cgroup.statistics();
+        if (init.is_alive()) return describe(statistics);
     } catch (const Error&) {
         if (init.is_alive()) throw;
     }
+    return std::nullopt;
 }
 
 // Until the first process ends.
@@ -171,9 +172,9 @@ void follow(const container::Container& container, const ProcessHandle& init,
             : must_look ? Deadline::in_milliseconds(std::min<std::int64_t>(milliseconds, 100))
                         : due;
         if (watch.wait(until, init.pidfd().get())) announce(container, "oom", std::nullopt);
-        if (!due.has_passed() || !init.is_alive()) continue;
+        if (!due.has_passed()) continue;
         due = Deadline::in_milliseconds(milliseconds);
-        announce_if_still_alive(container, init);
+        if (const auto data = measure(container, init)) announce(container, "stats", data);
     }
 }
 
@@ -186,12 +187,13 @@ int run(const Invocation& call) {
     }
     const container::Container container = container_of(call);
     const std::optional<ProcessHandle> init = container.find_init();
-    if (!init) fail("container with id {} is not running", container.id());
-    if (call.has("stats")) {
-        announce(container, "stats", describe(container.cgroup.statistics()));
-    } else {
+    if (init && !call.has("stats")) {
         follow(container, *init, *milliseconds);
+        return 0;
     }
+    const std::optional<Data> data = init ? measure(container, *init) : std::nullopt;
+    if (!data) fail("container with id {} is not running", container.id());
+    announce(container, "stats", data);
     return 0;
 }
 
