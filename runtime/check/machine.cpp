@@ -116,6 +116,21 @@ std::optional<struct stat> host_status(const std::string& path) {
     return file ? std::optional(file.status()) : std::nullopt;
 }
 
+std::vector<std::string> huge_page_sizes() {
+    std::vector<std::string> sizes;
+    const std::optional<Dir> folder = Dir::current().try_open_dir("/sys/kernel/mm/hugepages");
+    if (!folder) return sizes;
+    for (const Dir::Entry& entry : folder->list()) {  // "hugepages-2048kB"
+        const std::string digits = entry.name.substr(entry.name.find('-') + 1);
+        const auto size = parse_number<std::uint64_t>(digits.substr(0, digits.find('k')));
+        if (!size) continue;
+        sizes.push_back(*size >> 20   ? fmt::format("{}GB", *size >> 20)
+                        : *size >> 10 ? fmt::format("{}MB", *size >> 10)
+                                      : fmt::format("{}KB", *size));
+    }
+    return sizes;
+}
+
 bool holds_capability(int number) {
     const auto bits = parse_number<std::uint64_t>(own_status("CapEff:").value_or(""), 16);
     return (bits.value_or(0) >> number & 1) != 0;

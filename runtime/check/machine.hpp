@@ -51,6 +51,8 @@ std::string host_text(const std::string& path);
 // Nothing if it is absent or out of the caller's reach.
 std::optional<struct stat> host_status(const std::string& path);
 bool holds_capability(int number);
+// As the hugetlb controller spells them: "2MB", never "2048KB".
+std::vector<std::string> huge_page_sizes();
 
 void examine_host(const Machine& machine, Findings& findings);
 

@@ -166,12 +166,11 @@ void examine_hardware(const spec::Config& config, Findings& findings) {
     examine_indices("linux.resources.cpu.cpus", listed(cpu.cpus), "cpu", findings);
     examine_indices("linux.resources.cpu.mems", listed(cpu.mems), "node", findings);
     for (const cgroup::HugePageLimit& pages : config.resources.limits.huge_pages) {
-        const std::int64_t kilobytes = spec::parse_size(pages.page_size).value_or(0) / 1024;
-        if (host_status(fmt::format("/sys/kernel/mm/hugepages/hugepages-{}kB", kilobytes)))
-            continue;
+        const std::vector<std::string> sizes = huge_page_sizes();
+        if (std::ranges::count(sizes, pages.page_size) > 0) continue;
         findings.fault("linux.resources.hugepageLimits",
-                       "this kernel has no huge pages of " + pages.page_size,
-                       "choose a size from /sys/kernel/mm/hugepages");
+                       "this kernel has no huge page size called " + pages.page_size,
+                       sizes.empty() ? "remove the limit" : "choose from " + join(sizes, ", "));
     }
     for (const ns::NetDevice& device : config.net_devices) {
         if (::if_nametoindex(device.host_name.c_str()) != 0) continue;
