@@ -1,5 +1,7 @@
 // The global flags, the log, the commands that only report, and the state root.
 #include <csignal>
+#include <map>
+#include <span>
 
 #include "arch/linux/text.hpp"
 #include "tests/support/checks.hpp"
@@ -225,6 +227,32 @@ TEST_CASE("--cgroup-manager disabled leaves a container in the caller's cgroups"
     CHECK(read_file(bundle.proc("cgroup")) == own);
     CHECK(bundle.exec({"cat", "/proc/self/cgroup"}).ok() == own);
     CHECK_THAT(bundle.call({"pause", bundle.id}), Refuses("cgroup"));
+}
+
+TEST_CASE("--timings lists the steps of both processes, on stderr alone", "[commands]") {
+    if (!runtime_is_sampan()) SKIP("only sampan has this");
+    Bundle bundle;
+    CHECK(bundle.run({"true"}).err == "");
+    bundle.global_flags = {"--timings"};
+    const Result result = bundle.run({"sh", "-c", "echo cargo; exit 7"});
+    CHECK(result.code == 7);
+    CHECK(result.out == "cargo\n");
+
+    const Args rows = lines(result.err);
+    REQUIRE(rows.size() > 1);
+    CHECK(words_of(rows.front()) == "end (us) took (us) process step");
+    std::map<std::string, std::uint64_t> ends;
+    for (const std::string& row : std::span(rows).subspan(1)) {
+        REQUIRE_THAT(row, Matches(R"( *\d+ +\d+ +\w+ +\w.*)"));
+        const auto words = split(row, ' ');
+        const std::uint64_t end = parse_number<std::uint64_t>(words[0]).value_or(0);
+        const std::uint64_t took = parse_number<std::uint64_t>(words[1]).value_or(0);
+        // Each step of a process begins after its last one ended.
+        CHECK(std::exchange(ends[std::string(words[2])], end) + took <= end);
+    }
+    CHECK(ends.contains("runtime"));
+    CHECK(ends.contains("container"));
+    CHECK_THAT(rows.back(), EndsWith(" finish"));
 }
 
 TEST_CASE("a container outlives the binary that made it", "[commands]") {
