@@ -171,6 +171,9 @@ $(GUESTS:%=shell-%): shell-%:
 test-guest-smoke: sampan-mips64el
 	$(RUN_GUEST) loongson-v2 smoke
 
+test-guest-faults:
+	tests/guest/check-faults loongson-v2
+
 test-old-kernel: suite-programs
 	tests/confine $(BUILD)/tests/old_kernel ENOSYS $(BUILD)/tests/integration
 	tests/confine $(BUILD)/tests/old_kernel EPERM $(BUILD)/tests/integration
@@ -183,7 +186,7 @@ tests.full := $(filter-out test-engines test-package,$(tests.ci)) test-arm64 tes
 	test-systemd-v1 test-engines-all test-package-all
 # A MIPS guest keeps one core busy, so these run beside the others.
 beside.ci := test-loongson-v2 test-loongson-v1
-beside.full := $(beside.ci) test-malta test-loongson-old-kernel loongson-docker
+beside.full := $(beside.ci) test-malta test-loongson-old-kernel loongson-docker test-guest-faults
 TESTS ?= quick
 NEEDS_ROOT = @[ "$$(id -u)" = 0 ] || { echo "$@ needs root: run it with sudo"; exit 77; }
 
