@@ -13,11 +13,6 @@ namespace {
 
 constexpr const char* top = "/sys/fs/cgroup";
 
-bool is_pure_v2() {
-    const Fd directory = Dir::current().try_open(top, O_PATH | O_DIRECTORY);
-    return directory && directory.filesystem() == CGROUP2_SUPER_MAGIC;
-}
-
 std::string usual_mount_point(const Member& member) {
     if (member.is_v2) return join_path(top, "unified");
     return join_path(top, member.controllers == "name=systemd" ? "systemd" : member.controllers);
@@ -69,6 +64,11 @@ std::vector<Member> mounted_members(bool only_v2, bool keeps_own_path) {
 }
 
 }  // namespace
+
+bool is_pure_v2() {
+    const Fd directory = Dir::current().try_open(top, O_PATH | O_DIRECTORY);
+    return directory && directory.filesystem() == CGROUP2_SUPER_MAGIC;
+}
 
 std::vector<Member> parse_memberships(std::string_view text) {
     std::vector<Member> members;

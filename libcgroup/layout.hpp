@@ -10,6 +10,9 @@
 
 namespace sampan::cgroup {
 
+// Whether /sys/fs/cgroup is itself a mount of cgroup2.
+bool is_pure_v2();
+
 // The cgroup `path` in each mounted hierarchy, none of which need exist. A relative path starts
 // at the caller's own cgroup; on pure v2 at its parent, as a cgroup with processes can have no
 // controllers below it.

@@ -38,9 +38,10 @@ void set_mark(const Fd& anchor, const Location& location) {
     const bool made = std::ranges::all_of(location.members, &Member::new_levels);
     const std::string value = (made ? "+" : "-") + location.owner;
     for (const char* name : attributes) {
-        if (retry([&] { return ::fsetxattr(anchor.get(), name, value.data(), value.size(), 0); }) ==
-            0)
-            return;
+        const auto set = [&] {
+            return ::fsetxattr(anchor.get(), name, value.data(), value.size(), 0);
+        };
+        if (retry(set) == 0) return;
         if (!is_unavailable(errno)) fail_with(errno, "mark the cgroup");
     }
 }

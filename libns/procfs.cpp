@@ -20,9 +20,7 @@ std::optional<std::string> mount_id(const Fd& proc, const Fd& file) {
     const Fd info(::openat(proc.get(), name.c_str(), O_RDONLY | O_CLOEXEC));
     if (!info && errno == EACCES) return std::nullopt;
     const std::string text = read_all(check(info.get(), "open /proc/{}", name), name);
-    for (const std::string_view line : split(text, '\n')) {
-        if (line.starts_with("mnt_id:")) return std::string(line);
-    }
+    if (const auto id = value_after(text, "mnt_id:")) return std::string(*id);
     fail("/proc/{} has no mount id", name);
 }
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 
 #include "arch/linux/error.hpp"
 
@@ -29,6 +30,17 @@ void set_hostname(const std::string& name) {
 
 void set_domainname(const std::string& name) {
     check(::setdomainname(name.data(), name.size()), "domainname: set it to \"{}\"", name);
+}
+
+std::optional<Kind> namespace_of_sysctl(std::string_view path) {
+    static constexpr auto ipc_names = std::to_array<std::string_view>(
+        {"kernel/msgmax", "kernel/msgmnb", "kernel/msgmni", "kernel/sem", "kernel/shmall",
+         "kernel/shmmax", "kernel/shmmni", "kernel/shm_rmid_forced"});
+    if (path.starts_with("net/")) return Kind::network;
+    if (path.starts_with("user/")) return Kind::user;
+    if (path.starts_with("fs/mqueue/") || std::ranges::count(ipc_names, path) > 0) return Kind::ipc;
+    if (path == "kernel/domainname") return Kind::uts;
+    return std::nullopt;
 }
 
 void set_sysctl(const Procfs& proc, const std::string& path, const std::string& value) {

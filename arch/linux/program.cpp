@@ -9,11 +9,11 @@
 #include <array>
 #include <climits>
 #include <csignal>
-#include <cstdlib>
 
 #include "arch/arch.hpp"
 #include "arch/linux/calls.hpp"
 #include "arch/linux/dir.hpp"
+#include "arch/linux/environment.hpp"
 #include "arch/linux/error.hpp"
 #include "arch/linux/process.hpp"
 #include "arch/linux/text.hpp"
@@ -99,11 +99,8 @@ std::string output_of(const Program& program) {
 }
 
 std::optional<std::string> find_on_host(const std::string& name) {
-    const char* path = std::getenv("PATH");
-    for (const std::string_view folder :
-         split(path != nullptr ? path
-                               : "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-               ':')) {
+    const std::string_view path = environment_variable("PATH", usual_search_path);
+    for (const std::string_view folder : split(path, ':')) {
         if (!folder.starts_with('/')) continue;
         std::string candidate = join_path(folder, name);
         const Fd file = Dir::current().open_or_errno(candidate, O_PATH);

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -51,8 +52,16 @@ Fd connect_unix(const std::string& path, int type) {
 
 Fd bind_unix(const std::string& path, int type) { return socket_at(path, type, ::bind, "bind"); }
 
-bool send_with_fds(const Fd& socket, std::string_view bytes, std::span<const int> fds) {
+std::pair<Fd, Fd> make_socket_pair() {
+    std::array<int, 2> ends{};
+    check(::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()), "make a socket");
+    return {Fd(ends[0]), Fd(ends[1])};
+}
+
+bool send_with_fds(const Fd& socket, std::string_view bytes, std::span<const Fd> fds) {
     if (fds.size() > max_fds) fail("cannot pass {} descriptors at once", fds.size());
+    std::array<int, max_fds> numbers{};
+    std::ranges::transform(fds, numbers.begin(), &Fd::get);
     while (!bytes.empty()) {
         iovec data{.iov_base = const_cast<char*>(bytes.data()), .iov_len = bytes.size()};
         ControlBuffer control;
@@ -60,13 +69,14 @@ bool send_with_fds(const Fd& socket, std::string_view bytes, std::span<const int
         message.msg_iov = &data;
         message.msg_iovlen = 1;
         if (!fds.empty()) {
+            const std::size_t size = fds.size() * sizeof(int);
             message.msg_control = control.bytes.data();
-            message.msg_controllen = CMSG_SPACE(fds.size_bytes());
+            message.msg_controllen = CMSG_SPACE(size);
             auto* header = reinterpret_cast<cmsghdr*>(control.bytes.data());
             header->cmsg_level = SOL_SOCKET;
             header->cmsg_type = SCM_RIGHTS;
-            header->cmsg_len = CMSG_LEN(fds.size_bytes());
-            std::memcpy(CMSG_DATA(header), fds.data(), fds.size_bytes());
+            header->cmsg_len = CMSG_LEN(size);
+            std::memcpy(CMSG_DATA(header), numbers.data(), size);
         }
         const ssize_t sent = retry([&] { return ::sendmsg(socket.get(), &message, MSG_NOSIGNAL); });
         if (sent < 0 && (errno == EPIPE || errno == ECONNRESET)) return false;

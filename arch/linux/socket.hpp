@@ -14,8 +14,11 @@ namespace sampan {
 Fd connect_unix(const std::string& path, int type);
 Fd bind_unix(const std::string& path, int type);
 
+// Two joined sockets that keep messages apart.
+std::pair<Fd, Fd> make_socket_pair();
+
 // The descriptors travel with the first byte. False if the other end has closed.
-bool send_with_fds(const Fd& socket, std::string_view bytes, std::span<const int> fds);
+bool send_with_fds(const Fd& socket, std::string_view bytes, std::span<const Fd> fds);
 
 struct Packet {
     std::string bytes;  // empty once the other end has closed

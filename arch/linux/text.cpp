@@ -30,6 +30,13 @@ std::string_view trim(std::string_view text) {
     return text.substr(first, text.find_last_not_of(blanks) - first + 1);
 }
 
+std::optional<std::string_view> value_after(std::string_view text, std::string_view label) {
+    for (const std::string_view line : split(text, '\n')) {
+        if (line.starts_with(label)) return trim(line.substr(label.size()));
+    }
+    return std::nullopt;
+}
+
 bool equal_ignoring_case(std::string_view left, std::string_view right) {
     const auto lower = [](char letter) {
         return letter >= 'A' && letter <= 'Z' ? letter + ('a' - 'A') : letter;

@@ -23,6 +23,8 @@ std::optional<Number> parse_number(std::string_view text, int base = 10) {
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& pieces, std::string_view separator);
 std::string_view trim(std::string_view text);
+// The rest of the first line that starts with `label`, trimmed.
+std::optional<std::string_view> value_after(std::string_view text, std::string_view label);
 bool equal_ignoring_case(std::string_view left, std::string_view right);
 
 std::string join_path(std::string_view directory, std::string_view name);

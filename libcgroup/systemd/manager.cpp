@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include <array>
-#include <cstdlib>
 
+#include "arch/linux/environment.hpp"
 #include "arch/linux/error.hpp"
 #include "arch/linux/socket.hpp"
 #include "arch/linux/text.hpp"
@@ -18,17 +18,12 @@ constexpr const char* service = "org.freedesktop.systemd1";
 constexpr const char* object = "/org/freedesktop/systemd1";
 constexpr const char* interface = "org.freedesktop.systemd1.Manager";
 
-std::string_view environment(const char* name) {
-    const char* value = std::getenv(name);
-    return value != nullptr ? value : "";
-}
-
 // The bus, then systemd's own socket for a host that runs no bus.
 std::array<std::string, 2> sockets_of(bool user) {
-    std::string runtime(user ? environment("XDG_RUNTIME_DIR") : "/run");
+    std::string runtime(user ? environment_variable("XDG_RUNTIME_DIR") : "/run");
     if (runtime.empty()) runtime = fmt::format("/run/user/{}", ::geteuid());
     std::string bus = socket_of_address(
-        environment(user ? "DBUS_SESSION_BUS_ADDRESS" : "DBUS_SYSTEM_BUS_ADDRESS"));
+        environment_variable(user ? "DBUS_SESSION_BUS_ADDRESS" : "DBUS_SYSTEM_BUS_ADDRESS"));
     if (bus.empty()) bus = join_path(runtime, user ? "bus" : "dbus/system_bus_socket");
     return {bus, join_path(runtime, "systemd/private")};
 }

@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 
+#include "arch/linux/environment.hpp"
 #include "arch/linux/error.hpp"
 #include "arch/linux/text.hpp"
 #include "libcgroup/node.hpp"
@@ -40,8 +40,7 @@ std::string directory_of(std::string_view unit) {
 // The root of a user namespace is either a user's engine, or the root of a container that runs
 // its own systemd.
 bool belongs_to_user(const Request& request) {
-    const char* runtime = std::getenv("XDG_RUNTIME_DIR");
-    const std::string_view directory = runtime != nullptr ? runtime : "";
+    const std::string_view directory = environment_variable("XDG_RUNTIME_DIR");
     return request.rootless &&
            (::geteuid() != 0 || (!directory.empty() && directory != "/run/user/0"));
 }

@@ -148,8 +148,8 @@ void examine_program(const std::string& field, const std::string& name, const sp
         finding->subject = field;
         // A hook may yet supply it.
         const spec::Hooks& hooks = config.hooks;
-        if (hooks.prestart.size() + hooks.create_runtime.size() + hooks.create_container.size() >
-            0) {
+        if (!hooks.prestart.empty() || !hooks.create_runtime.empty() ||
+            !hooks.create_container.empty()) {
             finding->severity = Severity::warning;
         }
         findings.add(*finding);

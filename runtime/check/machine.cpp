@@ -21,11 +21,7 @@ namespace {
 
 // The value of a line in /proc/self/status.
 std::optional<std::string> own_status(std::string_view label) {
-    const std::string status = host_text("/proc/self/status");
-    for (const std::string_view line : split(status, '\n')) {
-        if (line.starts_with(label)) return std::string(trim(line.substr(label.size())));
-    }
-    return std::nullopt;
+    return std::optional<std::string>(value_after(host_text("/proc/self/status"), label));
 }
 
 std::vector<KernelFeature> kernel_features(bool is_root) {

@@ -1,9 +1,7 @@
 #include "runtime/checkpoint/criu.hpp"
 
-#include <sys/socket.h>
 #include <unistd.h>
 
-#include <array>
 #include <exception>
 
 #include "arch/linux/error.hpp"
@@ -81,10 +79,8 @@ Criu::Criu(const std::string& program, std::span<const Fd> inherited, const Prep
 
 pid_t Criu::start(const std::string& program, std::span<const Fd> inherited,
                   const Preparation& prepare) {
-    std::array<int, 2> ends{};
-    check(::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()), "make a socket");
-    socket_ = Fd(ends[0]);
-    const Fd its_end(ends[1]);
+    auto [our_end, its_end] = make_socket_pair();
+    socket_ = std::move(our_end);
     const pid_t pid = clone_process(0).pid;
     if (pid != 0) return pid;
     socket_.close();
@@ -111,9 +107,7 @@ std::string Criu::finish() {
 }
 
 void Criu::begin(std::span<const Fd> fds) {
-    std::vector<int> numbers;
-    for (const Fd& file : fds) numbers.push_back(file.get());
-    send_with_fds(socket_, "go", numbers);
+    send_with_fds(socket_, "go", fds);
     send_with_fds(socket_, rpc::encode_version_request(), {});
     std::vector<Fd> none;
     const std::optional<rpc::Response> response = receive(none);

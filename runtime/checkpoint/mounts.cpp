@@ -6,6 +6,7 @@
 #include <span>
 
 #include "arch/linux/dir.hpp"
+#include "arch/linux/environment.hpp"
 #include "arch/linux/error.hpp"
 #include "arch/linux/text.hpp"
 #include "libns/devices.hpp"
@@ -130,6 +131,7 @@ void make_mount_point(const ns::Filesystem& plan, std::span<const Placed> earlie
         placed.mount->is_bind() &&
         !S_ISDIR(Dir::current().open(placed.mount->source, O_PATH).status().st_mode);
     const ns::Root root = root_at(holder);
+    const UmaskGuard mask(0);
     is_file ? root.make_file(path) : root.make_dir(path);
 }
 

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include "arch/linux/environment.hpp"
 #include "libcgroup/layout.hpp"
 #include "libcgroup/node.hpp"
 #include "libns/rootfs.hpp"
@@ -103,9 +104,7 @@ private:
         io::offer_notify_socket(container_.entry, plan_.bundle.config);
         container_.entry.dir().create(state::file::config, plan_.bundle.text, 0600);
         const Fd birthplace = container_.cgroup.make_birthplace();
-        const mode_t mask = ::umask(0);
         plan_.request.external_mounts = prepare_mounts(config(), container_.cgroup.location());
-        ::umask(mask);
 
         Criu criu(plan_.program, plan_.inherited,
                   [&](std::span<const Fd> task_files) { prepare_criu(task_files); });
@@ -137,10 +136,9 @@ private:
         }
         // CRIU wants the root to be a mount. In a namespace of its own, none can be left behind.
         check(::unshare(CLONE_NEWNS), "make a mount namespace for CRIU");
-        const mode_t mask = ::umask(0);
+        const UmaskGuard mask(0);
         const ns::RootfsContext context;
         const ns::Rootfs isolated(config().filesystem, context, proc_);
-        ::umask(mask);
     }
 
     std::vector<Fd> make_cgroups(pid_t criu, const Fd& birthplace) {

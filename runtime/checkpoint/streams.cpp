@@ -16,12 +16,8 @@ namespace {
 constexpr const char* names_file = "descriptors.json";
 
 int mount_id_of(const Dir& proc, unsigned stream) {
-    constexpr std::string_view label = "mnt_id:";
     const std::string text = proc.read(fmt::format("fdinfo/{}", stream));
-    for (const std::string_view line : split(text, '\n')) {
-        if (!line.starts_with(label)) continue;
-        if (const auto id = parse_number<int>(trim(line.substr(label.size())))) return *id;
-    }
+    if (const auto id = parse_number<int>(value_after(text, "mnt_id:").value_or(""))) return *id;
     fail("{}/fdinfo/{} names no mount", proc.path(), stream);
 }
 

@@ -2,8 +2,7 @@
 
 #include <unistd.h>
 
-#include <cstdlib>
-
+#include "arch/linux/environment.hpp"
 #include "arch/linux/timings.hpp"
 #include "libns/id_maps.hpp"
 #include "runtime/io/log.hpp"
@@ -25,20 +24,15 @@ constexpr auto flags = std::to_array<Flag>({
     {"timings", "", "print where the command's time went, on stderr"},
 });
 
-std::string_view variable(const char* name) {
-    const char* value = std::getenv(name);
-    return value != nullptr ? value : "";
-}
-
 // Rootless Podman runs sampan as uid 0 of a user namespace, and with no USER.
 std::string default_state_root() {
-    const std::string_view runtime_dir = variable("XDG_RUNTIME_DIR");
+    const std::string_view runtime_dir = environment_variable("XDG_RUNTIME_DIR");
     if (::geteuid() != 0 && runtime_dir.empty()) {
         fail("XDG_RUNTIME_DIR is not set: set it, or give --root a folder for containers' state");
     }
-    const bool is_root =
-        runtime_dir.empty() ||
-        (::geteuid() == 0 && (variable("USER") == "root" || !ns::is_in_user_namespace()));
+    const bool is_root = runtime_dir.empty() ||
+                         (::geteuid() == 0 &&
+                          (environment_variable("USER") == "root" || !ns::is_in_user_namespace()));
     return join_path(is_root ? "/run" : runtime_dir, "sampan");
 }
 

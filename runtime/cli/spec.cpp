@@ -1,10 +1,10 @@
-#include <linux/magic.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "arch/linux/dir.hpp"
+#include "libcgroup/layout.hpp"
 #include "runtime/cli/command.hpp"
 #include "runtime/security/seccomp_default.hpp"
 #include "runtime/spec/json.hpp"
@@ -181,11 +181,6 @@ void choose_limits(const Invocation& call, Recipe& recipe) {
     });
 }
 
-bool host_has_only_cgroup_v2() {
-    const Fd top = Dir::current().open_or_errno("/sys/fs/cgroup", O_PATH);
-    return top && top.filesystem() == CGROUP2_SUPER_MAGIC;
-}
-
 int run(const Invocation& call) {
     const std::string bundle = spec::future_path(call.text("bundle").value_or("."));
     Recipe recipe;
@@ -197,7 +192,7 @@ int run(const Invocation& call) {
     recipe.has_own_network = call.has("network")
                                  ? call.choice("network", {"none", "host"}) == "none"
                                  : !recipe.is_rootless();
-    recipe.has_cgroup_namespace = host_has_only_cgroup_v2();
+    recipe.has_cgroup_namespace = cgroup::is_pure_v2();
     if (call.has("seccomp")) recipe.seccomp = security::default_seccomp_profile();
     spec::make_bundle(bundle, recipe, image, call.has("force"));
     const bool is_by_hand = call.has("layer") || call.has("rootfs") || !call.operands.empty();

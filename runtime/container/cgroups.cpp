@@ -1,11 +1,11 @@
 #include "runtime/container/cgroups.hpp"
 
-#include <linux/magic.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "arch/linux/text.hpp"
+#include "libcgroup/layout.hpp"
 #include "libns/devices.hpp"
 #include "runtime/container/plan.hpp"
 
@@ -18,11 +18,6 @@ constexpr std::uint32_t pty_major = 136;
 constexpr arch::DeviceNumber tun_device{10, 200};
 
 bool is_cgroup_mount(const ns::Mount& mount) { return mount.type == "cgroup" && !mount.is_bind(); }
-
-bool host_has_only_v2() {
-    const Fd tree = Dir::current().try_open("/sys/fs/cgroup", O_PATH);
-    return tree && tree.filesystem() == CGROUP2_SUPER_MAGIC;
-}
 
 }  // namespace
 
@@ -68,7 +63,7 @@ std::vector<Rule> device_rules_of(const spec::Config& config) {
 
 ns::CgroupView view_of(const cgroup::Location& location, const spec::Config& config) {
     if (std::ranges::none_of(config.filesystem.mounts, is_cgroup_mount)) return {};
-    ns::CgroupView view{.is_v2_only = location.members.size() < 2 && host_has_only_v2(),
+    ns::CgroupView view{.is_v2_only = location.members.size() < 2 && cgroup::is_pure_v2(),
                         .has_namespace = config.namespaces.has(ns::Kind::cgroup)};
     for (const cgroup::Member& member : location.members) {
         view.hierarchies.push_back(

@@ -1,9 +1,6 @@
 #include "runtime/container/channel.hpp"
 
-#include <sys/socket.h>
 #include <unistd.h>
-
-#include <array>
 
 #include "arch/linux/error.hpp"
 #include "arch/linux/socket.hpp"
@@ -22,9 +19,8 @@ std::string packet_of(Word word, std::string_view text) {
 }  // namespace
 
 std::pair<Channel, Channel> Channel::make_pair() {
-    std::array<int, 2> ends{};
-    check(::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()), "make a socket");
-    return {Channel(Fd(ends[0])), Channel(Fd(ends[1]))};
+    auto [one, other] = make_socket_pair();
+    return {Channel(std::move(one)), Channel(std::move(other))};
 }
 
 void Channel::send(Word word, std::string_view text) const {
@@ -34,10 +30,7 @@ void Channel::send(Word word, std::string_view text) const {
 }
 
 void Channel::send(Word word, std::span<const Fd> fds, std::string_view text) const {
-    std::vector<int> numbers;
-    numbers.reserve(fds.size());
-    for (const Fd& file : fds) numbers.push_back(file.get());
-    send_with_fds(socket_, packet_of(word, text), numbers);
+    send_with_fds(socket_, packet_of(word, text), fds);
 }
 
 std::optional<Message> Channel::receive() const {

@@ -28,8 +28,7 @@ Fd connect_if_named(std::string_view field, const std::string& path) {
 }
 
 void hand_over(std::string_view field, const Fd& socket, std::string_view words, const Fd& file) {
-    const int number = file.get();
-    if (!send_with_fds(socket, words, {&number, 1})) fail("{}: the other end has closed", field);
+    if (!send_with_fds(socket, words, {&file, 1})) fail("{}: the other end has closed", field);
 }
 
 // The child's stack holds copies of the runtime's guards, so it must never return or unwind.

@@ -11,6 +11,7 @@
 #include "arch/arch.hpp"
 #include "arch/linux/calls.hpp"
 #include "arch/linux/dir.hpp"
+#include "arch/linux/environment.hpp"
 #include "arch/linux/error.hpp"
 #include "arch/linux/text.hpp"
 #include "runtime/spec/json.hpp"
@@ -148,7 +149,7 @@ std::string_view search_path_in(const std::vector<std::string>& env) {
     for (const std::string_view variable : env) {
         if (variable.starts_with("PATH=")) return variable.substr(5);
     }
-    return "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+    return usual_search_path;
 }
 
 std::string find_program(const spec::Process& process) {

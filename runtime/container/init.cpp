@@ -5,6 +5,7 @@
 #include <climits>
 #include <csignal>
 
+#include "arch/linux/environment.hpp"
 #include "arch/linux/memory.hpp"
 #include "arch/linux/timings.hpp"
 #include "libns/network.hpp"
@@ -56,25 +57,9 @@ void pause_for_hooks(const Init& init, const ns::Root& root, const Channel& runt
         timings::step_done("wait for the runtime");
     }
     if (config.hooks.create_container.empty()) return;
-    const mode_t mask = ::umask(0022);
+    const UmaskGuard mask(0022);
     run_hooks(init.container, config.hooks, &spec::Hooks::create_container,
               {.status = Status::created, .pid = ::getpid(), .directory = &root.fd()});
-    ::umask(mask);
-}
-
-void write_sysctls(const spec::StringPairs& sysctls, const ns::Procfs& proc) {
-    const auto write_through = [&](const ns::Procfs& some) {
-        for (const auto& [path, value] : sysctls) ns::set_sysctl(some, path, value);
-    };
-    try {
-        write_through(proc);
-    } catch (const Error& error) {
-        // Where sampan is itself in a container, its /proc/sys is a read-only mount.
-        if (error.code() != EXDEV && error.code() != EROFS) throw;
-        const std::optional<ns::Procfs> own = ns::Procfs::make_private();
-        if (!own) throw;
-        write_through(*own);
-    }
 }
 
 void build_root(Init& init, const Channel& runtime) {
@@ -89,7 +74,7 @@ void build_root(Init& init, const Channel& runtime) {
     if (config.process.terminal) {
         rootfs.bind_console(attach_terminal(rootfs.root(), config.process, runtime));
     }
-    write_sysctls(config.sysctls, init.proc);
+    for (const auto& [path, value] : config.sysctls) ns::set_sysctl(init.proc, path, value);
     if (config.process.cwd != "/") {
         in_context("process.cwd", [&] { rootfs.root().make_dir(config.process.cwd); });
     }

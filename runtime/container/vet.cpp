@@ -3,6 +3,7 @@
 #include "arch/linux/dir.hpp"
 #include "arch/linux/error.hpp"
 #include "libns/place.hpp"
+#include "libns/settings.hpp"
 #include "runtime/security/labels.hpp"
 
 namespace sampan::container {
@@ -14,12 +15,6 @@ bool joins_ours(const ns::Namespaces& namespaces, ns::Kind kind) {
     const Fd theirs = Dir::current().open_or_errno(namespaces.find(kind)->path, O_PATH);
     const auto ours = Dir::current().try_stat(fmt::format("/proc/self/ns/{}", name_of(kind).file));
     return theirs && ours && ns::is_same_file(theirs.status(), *ours);
-}
-
-ns::Kind namespace_of_sysctl(std::string_view path) {
-    if (path.starts_with("net/")) return ns::Kind::network;
-    if (path.starts_with("user/")) return ns::Kind::user;
-    return path.ends_with("name") ? ns::Kind::uts : ns::Kind::ipc;
 }
 
 }  // namespace
@@ -50,7 +45,8 @@ std::vector<std::string> objections_to(const spec::Config& config) {
     if (!config.domainname.empty()) keep_from_host("domainname", ns::Kind::uts);
     if (!config.net_devices.empty()) keep_from_host("linux.netDevices", ns::Kind::network);
     for (const auto& [path, value] : config.sysctls) {
-        keep_from_host("linux.sysctl: " + path, namespace_of_sysctl(path));
+        const std::optional<ns::Kind> kind = ns::namespace_of_sysctl(path);
+        if (kind) keep_from_host("linux.sysctl: " + path, *kind);
     }
     // Its root would be pivoted from under every process of the host.
     keep_from_host("root.path", ns::Kind::mount);

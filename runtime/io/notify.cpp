@@ -1,11 +1,10 @@
 #include "runtime/io/notify.hpp"
 
 #include <sys/socket.h>
-#include <sys/stat.h>
 
 #include <algorithm>
-#include <cstdlib>
 
+#include "arch/linux/environment.hpp"
 #include "arch/linux/error.hpp"
 #include "arch/linux/socket.hpp"
 #include "arch/linux/text.hpp"
@@ -14,16 +13,12 @@
 namespace sampan::io {
 namespace {
 
-std::string manager_socket() {
-    const char* path = std::getenv("NOTIFY_SOCKET");
-    return path != nullptr ? path : "";
-}
+std::string manager_socket() { return std::string(environment_variable("NOTIFY_SOCKET")); }
 
 // systemd knows a sender by its pid, so we must not end before it has read what we sent.
 void wait_until_read(const Fd& manager) {
     Pipe pipe = make_pipe();
-    const int writer = pipe.writer.get();
-    send_with_fds(manager, "BARRIER=1", {&writer, 1});
+    send_with_fds(manager, "BARRIER=1", {&pipe.writer, 1});
     pipe.writer.close();
     Deadline::in_seconds(5).wait(pipe.reader.get(), POLLHUP);
 }
@@ -39,9 +34,8 @@ ns::Mount notify_mount(const state::Entry& entry) {
 
 void offer_notify_socket(const state::Entry& entry, spec::Config& config) {
     if (manager_socket().empty()) return;
-    const mode_t mask = ::umask(0);
+    const UmaskGuard mask(0);
     entry.dir().make_dir(state::file::notify, 0755);
-    ::umask(mask);
     config.filesystem.mounts.push_back(notify_mount(entry));
     config.process.env.push_back(fmt::format("NOTIFY_SOCKET=/run/{}", state::file::notify_socket));
     config.process.env = spec::without_overridden(config.process.env);
@@ -51,9 +45,8 @@ std::optional<NotifyRelay> NotifyRelay::listen(const state::Entry& entry) {
     std::string manager = manager_socket();
     if (manager.empty() || !entry.dir().try_stat(state::file::notify)) return std::nullopt;
     entry.dir().try_remove(state::file::notify_socket);
-    const mode_t mask = ::umask(0);  // the container's user may be anyone
+    const UmaskGuard mask(0);  // the container's user may be anyone
     Fd socket = bind_unix(entry.dir().path_of(state::file::notify_socket), SOCK_DGRAM);
-    ::umask(mask);
     return NotifyRelay(std::move(socket), std::move(manager));
 }
 

@@ -1,6 +1,7 @@
 // Namespaces, and the settings that live in one: id maps, clocks and sysctls.
 #include <algorithm>
 
+#include "libns/settings.hpp"
 #include "runtime/spec/sections.hpp"
 
 namespace sampan::spec {
@@ -82,18 +83,6 @@ bool is_plain_relative_path(std::string_view path) {
            std::ranges::all_of(names, is_file_name);
 }
 
-// Every other sysctl would change the host.
-std::optional<ns::Kind> namespace_of_sysctl(std::string_view path) {
-    static constexpr auto ipc_names = std::to_array<std::string_view>(
-        {"kernel/msgmax", "kernel/msgmnb", "kernel/msgmni", "kernel/sem", "kernel/shmall",
-         "kernel/shmmax", "kernel/shmmni", "kernel/shm_rmid_forced"});
-    if (path.starts_with("net/")) return ns::Kind::network;
-    if (path.starts_with("user/")) return ns::Kind::user;
-    if (path.starts_with("fs/mqueue/") || find_named(ipc_names, path)) return ns::Kind::ipc;
-    if (path == "kernel/domainname") return ns::Kind::uts;
-    return std::nullopt;
-}
-
 }  // namespace
 
 void require_namespace(Value field, const ns::Namespaces& namespaces, ns::Kind kind) {
@@ -143,7 +132,7 @@ StringPairs read_sysctls(Value sysctls, const ns::Namespaces& namespaces) {
             sysctl.reject("is not the name of a sysctl");
         } else if (path == "kernel/hostname") {
             sysctl.reject("set the hostname field instead");
-        } else if (const auto kind = namespace_of_sysctl(path)) {
+        } else if (const auto kind = ns::namespace_of_sysctl(path)) {
             require_namespace(sysctl, namespaces, *kind);
         } else {
             sysctl.reject("belongs to no namespace, so it would change the host");

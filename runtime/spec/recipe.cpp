@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "arch/linux/environment.hpp"
 #include "arch/linux/text.hpp"
 #include "runtime/spec/json.hpp"
 #include "runtime/spec/names.hpp"
@@ -43,8 +44,7 @@ Data capabilities(const Recipe& recipe) {
 }
 
 Data process(const Recipe& recipe) {
-    std::vector<std::string> env{
-        "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "TERM=xterm"};
+    std::vector<std::string> env{fmt::format("PATH={}", usual_search_path), "TERM=xterm"};
     env.insert(env.end(), recipe.env.begin(), recipe.env.end());
     const Data open_files = object({{"type", "RLIMIT_NOFILE"}, {"hard", 1024}, {"soft", 1024}});
     return object({
