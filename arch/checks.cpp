@@ -160,8 +160,9 @@ constexpr std::uint32_t audit_arch_named(std::string_view abi) {
 
 constexpr bool abis_have_the_kernels_numbers() {
     bool agree = true;
-    for (const SeccompAbi& abi : seccomp_abis)
+    for (const SeccompAbi& abi : seccomp_abis) {
         agree &= abi.audit_arch == audit_arch_named(abi.name);
+    }
     return agree;
 }
 static_assert(abis_have_the_kernels_numbers());

@@ -157,8 +157,9 @@ std::vector<Fd> Cgroup::make(pid_t pid, const Resources& resources,
         plan_limits(location_, with_present_values(location_, resources));
     if (location_.driver == Driver::systemd) {
         std::vector<systemd::Property> all = unit_properties(limits);
-        for (const auto& [name, text] : properties)
+        for (const auto& [name, text] : properties) {
             all.push_back(systemd::parse_property(name, text));
+        }
         contend([&] { systemd::start_unit(location_, pid, all); });
     }
     if (!has_anchor_ && !location_.members.empty()) make_anchor();

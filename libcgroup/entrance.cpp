@@ -40,8 +40,9 @@ std::string habitable_part(const Node& node, pid_t init) {
     for_each_below(Dir::current().open_dir(node.path()),
                    [&](const Dir&, const std::string&, const Dir& child) {
                        const std::vector<pid_t> pids = own_processes(child);
-                       if (std::ranges::find(pids, init) != pids.end())
+                       if (std::ranges::find(pids, init) != pids.end()) {
                            below = child.path().substr(node.path().size());
+                       }
                    });
     return below;
 }
@@ -85,8 +86,9 @@ Entrance Cgroup::entrance(pid_t init, std::span<const std::string> sub_cgroups) 
 
 void Cgroup::admit(const Entrance& entrance, pid_t pid) const {
     if (entrance.v2_directory) move_into(entrance.v2_directory, pid);
-    if (entrance.through_systemd)
+    if (entrance.through_systemd) {
         systemd::attach_to_unit(location_, *entrance.through_systemd, pid);
+    }
 }
 
 }  // namespace sampan::cgroup

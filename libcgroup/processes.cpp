@@ -44,8 +44,9 @@ bool has_processes(const Location& location) {
 void signal_each(const Location& location, int signal) {
     while_frozen(location, [&] {
         for (const pid_t pid : processes_less_lodgers(location)) {
-            if (::kill(pid, signal) < 0 && errno != ESRCH)
+            if (::kill(pid, signal) < 0 && errno != ESRCH) {
                 fail_with(errno, "signal process {}", pid);
+            }
         }
     });
 }

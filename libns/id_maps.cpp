@@ -35,8 +35,9 @@ bool try_write(const Procfs& proc, pid_t pid, const MapKind& kind,
 
 void run_tool(pid_t pid, const MapKind& kind, const std::vector<IdRange>& ranges) {
     const std::optional<std::string> path = find_on_host(kind.tool);
-    if (!path)
+    if (!path) {
         fail("{}: ids beyond your own need {}, from the package uidmap", kind.field, kind.tool);
+    }
     Program tool{.path = *path, .args = {kind.tool, std::to_string(pid)}, .timeout_seconds = 30};
     for (const IdRange& range : ranges) {
         for (const std::uint32_t number : {range.inside, range.outside, range.size}) {

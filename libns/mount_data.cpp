@@ -70,8 +70,9 @@ MountData mount_data_for(const Mount& mount, const Target& target, const std::st
     // mount(2) reads one page, and drops the rest without a word.
     const auto page = static_cast<std::size_t>(::getpagesize());
     if (data.text.size() >= page && mount.type == "overlay") shorten_layers(data);
-    if (data.text.size() >= page)
+    if (data.text.size() >= page) {
         fail("its options are longer than the kernel's {} bytes", page - 1);
+    }
     return data;
 }
 

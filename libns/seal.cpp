@@ -67,8 +67,9 @@ void Rootfs::seal() const {
     for (const std::string& path : plan_.masked_paths) {
         in_context("linux.maskedPaths: " + path, [&] { masker.mask(path); });
     }
-    if (is_root_read_only)
+    if (is_root_read_only) {
         in_context("root.readonly", [&] { change_flags(root_.fd(), read_only); });
+    }
 }
 
 }  // namespace sampan::ns

@@ -44,8 +44,9 @@ void make_time_namespace(const std::vector<TimeOffset>& offsets, const Procfs& p
         text += fmt::format("{} {} {}\n", offset.clock, offset.seconds, offset.nanoseconds);
     }
     // The offsets are fixed once a process is inside. Joining spares a fork.
-    if (!text.empty())
+    if (!text.empty()) {
         in_context("linux.timeOffsets", [&] { proc.write("self/timens_offsets", text); });
+    }
     check(join_namespace(proc.open_namespace("self", "time_for_children"), Kind::time),
           "enter the new time namespace");
 }

@@ -161,8 +161,9 @@ std::string Manager::property(std::string_view name) {
                            .destination = service,
                            .body = {Value::string(interface), Value::string(name)}}),
                     name);
-    if (reply.body.empty() || reply.body[0].type != "v")
+    if (reply.body.empty() || reply.body[0].type != "v") {
         fail("systemd: {}: an unexpected reply", name);
+    }
     return reply.body[0].items[0].text;
 }
 

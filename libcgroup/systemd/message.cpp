@@ -203,10 +203,12 @@ std::string encode(const Message& message) {
     for (const auto& [code, type, text] : text_fields) {
         if (!(message.*text).empty()) add(code, {.type = type, .text = message.*text});
     }
-    if (message.reply_serial != 0)
+    if (message.reply_serial != 0) {
         add(reply_serial_field, {.type = "u", .number = message.reply_serial});
-    if (!message.body.empty())
+    }
+    if (!message.body.empty()) {
         add(signature_field, {.type = "g", .text = signature_of(message.body)});
+    }
 
     // The byte order, the kind, no flags and the protocol's version; then the body's size.
     Writer writer{{'l', static_cast<char>(message.kind), 0, 1}};
@@ -240,8 +242,9 @@ std::optional<Message> take_message(std::string& bytes) {
         for (const TextField& known : text_fields) {
             if (code == known.code) message.*known.text = value.text;
         }
-        if (code == reply_serial_field)
+        if (code == reply_serial_field) {
             message.reply_serial = static_cast<std::uint32_t>(value.number);
+        }
         if (code == signature_field) signature = value.text;
     }
     reader.align(8);

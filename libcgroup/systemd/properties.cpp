@@ -141,8 +141,9 @@ Property parse_property(const std::string& name, std::string_view text) {
         const auto is_letter = [](char letter) {
             return (letter | 0x20) >= 'a' && (letter | 0x20) <= 'z';
         };
-        if (name.size() < 3 || !std::ranges::all_of(name, is_letter))
+        if (name.size() < 3 || !std::ranges::all_of(name, is_letter)) {
             fail("a name is three or more letters");
+        }
         // These would draw the host's processes in, or move the cgroup from where it is recorded.
         if (has_word("PIDs PIDFDs Slice", ' ', name)) fail("it is the runtime's to set");
         const Value value = parse_variant_text(text);

@@ -57,8 +57,9 @@ Value known_properties(Manager& manager, const std::vector<Property>& properties
         std::ranges::any_of(properties, &Property::since_version) ? version_of(manager) : 0;
     std::vector<Value> known;
     for (const auto& [name, value, since_version] : properties) {
-        if (since_version <= version)
+        if (since_version <= version) {
             known.push_back(Value::tuple({Value::string(name), Value::variant(value)}));
+        }
     }
     return Value::array("(sv)", std::move(known));
 }
@@ -106,8 +107,9 @@ std::string name_unit(const Request& request, Location& location) {
     if (std::ranges::count(path, ':') != 2 || path.ends_with(':')) {
         fail("the systemd driver expects the cgroup path \"slice:prefix:name\", got \"{}\"", path);
     }
-    if (path.ends_with(".slice"))
+    if (path.ends_with(".slice")) {
         fail("the cgroup path \"{}\" names a slice, which can hold no process", path);
+    }
     const std::string prefix = path.substr(first + 1, last - first - 1);
     location.user_manager = belongs_to_user(request);
     location.slice = first != 0              ? path.substr(0, first)
@@ -115,8 +117,9 @@ std::string name_unit(const Request& request, Location& location) {
                                              : "system.slice";
     location.unit = escape(
         fmt::format("{}{}{}.scope", prefix, prefix.empty() ? "" : "-", path.substr(last + 1)));
-    if (location.unit.size() > longest_name)
+    if (location.unit.size() > longest_name) {
         fail_with(ENAMETOOLONG, "the systemd unit {}", location.unit);
+    }
     const std::string below = cgroup_of_unit(location.slice, location.unit);
     return join_path(location.user_manager ? Manager(true).property("ControlGroup") : "", below);
 }

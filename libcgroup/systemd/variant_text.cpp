@@ -101,8 +101,9 @@ private:
             if (!items.empty() && !accept(',')) fail("expected \",\" or \"]\"");
             type = items.emplace_back(value(type, depth)).type;
         }
-        if (items.empty() && !is_item_type(type))
+        if (items.empty() && !is_item_type(type)) {
             fail("an empty array needs its type, as in @as []");
+        }
         return Value::array(type, std::move(items));
     }
 

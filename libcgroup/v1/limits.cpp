@@ -44,8 +44,9 @@ void plan_cpu(const Resources& resources, Writes& writes) {
     }
     writes.add_nonzero("cpu.realtimePeriod", "cpu.rt_period_us", cpu.realtime_period, may_wait);
     writes.add_nonzero("cpu.realtimeRuntime", "cpu.rt_runtime_us", cpu.realtime_runtime);
-    if (cpu.idle)
+    if (cpu.idle) {
         writes.add("cpu.idle", "cpu.idle", std::to_string(*cpu.idle)).is_optional = *cpu.idle == 0;
+    }
 }
 
 void plan_memory(const Resources& resources, Writes& writes) {

@@ -142,10 +142,12 @@ std::vector<bpf_insn> compile_device_filter(const DevicePolicy& policy) {
             const unsigned beyond = DeviceRule::any_access & ~rule.access;
             program.skip_if(kind, beyond << access_shift | type_bits, BPF_JNE, type);
         }
-        if (rule.major)
+        if (rule.major) {
             program.skip_if(offsetof(bpf_cgroup_dev_ctx, major), UINT32_MAX, BPF_JNE, *rule.major);
-        if (rule.minor)
+        }
+        if (rule.minor) {
             program.skip_if(offsetof(bpf_cgroup_dev_ctx, minor), UINT32_MAX, BPF_JNE, *rule.minor);
+        }
         program.end_rule(!policy.allows_by_default);
     }
     program.end_rule(policy.allows_by_default);

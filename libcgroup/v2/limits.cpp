@@ -14,8 +14,9 @@ void refuse_if(bool is_asked, std::string_view setting) {
 
 void add_amount(Writes& writes, std::string_view setting, std::string_view file,
                 const std::optional<std::int64_t>& amount) {
-    if (amount.value_or(0) != 0)
+    if (amount.value_or(0) != 0) {
         writes.add(setting, file, amount_text(*amount)).is_optional = *amount < 0;
+    }
 }
 
 void add_throttles(Writes& writes, std::string_view setting, std::string_view key,
@@ -76,8 +77,9 @@ void plan_cpu(const Resources& resources, Writes& writes) {
         writes.add("cpu.burst", "cpu.max.burst", std::to_string(*cpu.burst)).is_optional =
             *cpu.burst == 0;
     }
-    if (cpu.idle)
+    if (cpu.idle) {
         writes.add("cpu.idle", "cpu.idle", std::to_string(*cpu.idle)).is_optional = *cpu.idle == 0;
+    }
 }
 
 void plan_memory(const Resources& resources, Writes& writes) {

@@ -137,8 +137,9 @@ std::vector<std::string> controllers_at(const cgroup::Location& location, bool r
     for (const cgroup::Member& member : location.members) {
         // Root can hand down whatever the top has, and a user only what was handed to it.
         cgroup::Node node = rootless ? cgroup::Node(member) : cgroup::Node(member.mount_point);
-        while (!node.exists() && node.path().size() > member.mount_point.size())
+        while (!node.exists() && node.path().size() > member.mount_point.size()) {
             node = node.parent();
+        }
         const std::string list =
             member.is_v2 ? node.read("cgroup.controllers") : member.controllers;
         for (const std::string_view name : split(list, member.is_v2 ? ' ' : ',')) {

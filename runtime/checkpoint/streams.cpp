@@ -65,8 +65,9 @@ void forget_stream_names(const Dir& images) { images.try_remove(names_file); }
 
 std::vector<std::string> load_stream_names(const Dir& images) {
     const std::optional<std::string> text = images.try_read(names_file);
-    if (!text)
+    if (!text) {
         fail("--image-path: {} holds no checkpoint: it has no {}", images.path(), names_file);
+    }
     const std::string origin = images.path_of(names_file);
     std::vector<std::string> names = json::Document(*text, origin).root().strings();
     if (names.size() != io::standard_streams) fail("{}: expected three names", origin);

@@ -69,8 +69,9 @@ CLI::Option* declare(CLI::App& app, const Flag& flag) {
 void take_results(Arguments& arguments, const Flag& flag, const CLI::Option& option) {
     if (option.results().empty()) return;
     if (!flag.value.empty()) {
-        for (const std::string& value : option.results())
+        for (const std::string& value : option.results()) {
             arguments.flags.emplace_back(flag.name, value);
+        }
         return;
     }
     const std::string& word = option.results().back();

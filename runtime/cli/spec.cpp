@@ -146,8 +146,9 @@ void choose_process(const Invocation& call, const spec::Image& image, Recipe& re
         recipe.cwd = utf8(path);
     });
     for_each(call, "hostname", [&](Text name) {
-        if (name.empty() || name.size() > HOST_NAME_MAX)
+        if (name.empty() || name.size() > HOST_NAME_MAX) {
             fail("expected 1 to {} bytes", HOST_NAME_MAX);
+        }
         recipe.hostname = utf8(name);
     });
     choose_capabilities(call, recipe);
@@ -170,8 +171,9 @@ void choose_limits(const Invocation& call, Recipe& recipe) {
     });
     for_each(call, "pids-limit", [&](Text text) {
         recipe.pids_limit = parse_number<std::int32_t>(text);
-        if (recipe.pids_limit < 1 && recipe.pids_limit != -1)
+        if (recipe.pids_limit < 1 && recipe.pids_limit != -1) {
             fail("expected a whole number above 0");
+        }
     });
     for_each(call, "device", [&](Text text) {
         recipe.devices.push_back(spec::host_device(utf8(text)));

@@ -75,8 +75,9 @@ spec::Resources resources_of(const Invocation& call) {
         data[field.section].add(field.name, value_of(call, field, *text));
     }
     if (!file) return spec::parse_resources(data.compact(), "update");
-    if (*file != "-")
+    if (*file != "-") {
         return spec::parse_resources(Dir::current().read(*file, spec::max_document_size), *file);
+    }
     return spec::parse_resources(read_all(STDIN_FILENO, "stdin", spec::max_document_size), "stdin");
 }
 

@@ -26,8 +26,9 @@ void kill_everything(const Container& container, const std::optional<ProcessHand
 
 void run_poststop_hooks(const Container& container) {
     // The config is saved before any hook runs.
-    if (!container.record.has_late_hooks || !container.entry.dir().try_stat(state::file::config))
+    if (!container.record.has_late_hooks || !container.entry.dir().try_stat(state::file::config)) {
         return;
+    }
     try {
         run_hooks(container, container.config().hooks, &spec::Hooks::poststop, {Status::stopped});
     } catch (const Error& error) {

@@ -51,8 +51,9 @@ Plan Plan::make(spec::Config config, const Attachment& attachment, const Dir& st
     Plan plan{.config = std::move(config),
               .inherited_fds = count_passed_on(attachment),
               .announces_listen_fds = attachment.listen_fds > 0};
-    if (plan.announces_listen_fds)
+    if (plan.announces_listen_fds) {
         announce_listen_fds(plan.config.process.env, attachment.listen_fds);
+    }
     if (plan.config.seccomp) {
         plan.filter = security::seccomp_filter_for(*plan.config.seccomp, state_root);
         timings::step_done("find the seccomp filter");

@@ -85,8 +85,9 @@ state::ResctrlGroups plan_resctrl(const std::string& mount_point, const spec::In
 void make_resctrl(const state::ResctrlGroups& groups, const spec::IntelRdt& settings) {
     in_context(field, [&] {
         const bool is_new = Dir::current().make_dir(groups.control, 0755);
-        if (is_new || settings.clos_id.empty())
+        if (is_new || settings.clos_id.empty()) {
             write_schemata(groups.control, schemata_of(settings));
+        }
         if (!groups.monitor.empty()) Dir::current().make_dir(groups.monitor, 0755);
     });
 }

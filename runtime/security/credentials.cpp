@@ -63,8 +63,9 @@ std::uint64_t permitted_now() {
 // The spec asks for a warning, not an error, about what cannot be granted.
 spec::Capabilities grantable(spec::Capabilities wanted) {
     const auto withhold = [](std::uint64_t& set, std::uint64_t allowed, std::string_view why) {
-        if ((set & ~allowed) != 0)
+        if ((set & ~allowed) != 0) {
             warn("process.capabilities{}: {}", why, names_of(set & ~allowed));
+        }
         set &= allowed;
     };
     std::uint64_t all =
@@ -107,8 +108,9 @@ void set_groups(const spec::User& user, const ns::Procfs& proc) {
     const std::vector<gid_t>& groups = user.additional_gids;
     if (::setgroups(groups.size(), groups.data()) == 0) return;
     const int code = errno;
-    if (code == EINVAL)
+    if (code == EINVAL) {
         fail("process.user.additionalGids: one is not mapped in the user namespace");
+    }
     if (code != EPERM || trim(proc.read("self/setgroups")) != "deny") {
         fail_with(code, "process.user.additionalGids: set the groups");
     }

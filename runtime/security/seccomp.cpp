@@ -120,8 +120,9 @@ std::vector<std::string_view> supported_seccomp_flags() {
     for (const auto& [name, flag] : spec::seccomp_flags) {
         Seccomp::Flags alone{.are_given = true};
         alone.*flag = true;
-        if (kernel_takes(kernel_flags(alone, alone.wait_killable_receive)))
+        if (kernel_takes(kernel_flags(alone, alone.wait_killable_receive))) {
             supported.push_back(name);
+        }
     }
     return supported;
 }

@@ -49,8 +49,9 @@ std::vector<Clause> clauses_of(const Seccomp::Rule& rule) {
         return {{rule.conditions, rule.action}};
     }
     std::vector<Clause> clauses;
-    for (const Condition& condition : rule.conditions)
+    for (const Condition& condition : rule.conditions) {
         clauses.push_back({{condition}, rule.action});
+    }
     return clauses;
 }
 

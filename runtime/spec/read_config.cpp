@@ -144,8 +144,9 @@ Config read_config(Value config, const std::string& bundle) {
     if (const Value rdt = section["intelRdt"]) result.intel_rdt = read_intel_rdt(rdt);
     result.seccomp = read_seccomp(section["seccomp"]);
     if (const Value field = section["personality"]) result.personality = read_personality(field);
-    if (const Value field = section["memoryPolicy"])
+    if (const Value field = section["memoryPolicy"]) {
         result.memory_policy = read_memory_policy(field);
+    }
     for (const auto& [name, list] : hook_kinds) {
         result.hooks.*list = config["hooks"][name].map(read_hook);
     }

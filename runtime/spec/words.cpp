@@ -45,8 +45,9 @@ std::optional<unsigned> capability_number(std::string_view name) {
     constexpr std::string_view prefix = "CAP_";
     take_prefix(name, prefix);
     for (unsigned number = 0; number < capability_names.size(); ++number) {
-        if (equal_ignoring_case(capability_names[number].substr(prefix.size()), name))
+        if (equal_ignoring_case(capability_names[number].substr(prefix.size()), name)) {
             return number;
+        }
     }
     return std::nullopt;
 }

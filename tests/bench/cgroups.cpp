@@ -94,8 +94,9 @@ void measure_cgroups(const Settings& settings) {
             if (workers > settings.size("cgroups")) continue;
             progress(fmt::format("cgroups, {} at a time, round {}", workers, round));
             for (const Way& way : ways) {
-                if (!way.is_pooled || settings.size("with-pool") != 0)
+                if (!way.is_pooled || settings.size("with-pool") != 0) {
                     measure(settings, way, workers);
+                }
             }
         }
     }

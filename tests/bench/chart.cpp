@@ -36,8 +36,9 @@ std::string box(double x, int y, double length, const char* fill) {
 std::string draw_group(const Table& table, const Row& row, const Args& columns, int& y) {
     double largest = 0;
     for (const std::string& column : columns) {
-        if (const Figure* figure = row.find(column))
+        if (const Figure* figure = row.find(column)) {
             largest = std::max(largest, figure->upper_quartile);
+        }
     }
     const auto x_of = [&](double value) { return label_width + longest_bar * value / largest; };
     std::string svg;

@@ -123,8 +123,9 @@ void keep_idle(Runtime runtime, int count) {
         for (const Bundle& bundle : bundles) runtime.remove(bundle);
     });
     if (std::ranges::count(listed, '\n') < count) fail("{} listed too few", runtime.name);
-    if (runtime.name == "sampan" && others != 0)
+    if (runtime.name == "sampan" && others != 0) {
         fail("{} processes stay beside the containers", others);
+    }
 }
 
 }  // namespace

@@ -81,8 +81,9 @@ constexpr Size sizes[] = {
         "usage: bench --runtime NAME=PATH... [--kernel-share PATH] [--mongodb FOLDER] [--systemd]\n"
         "             [--label TEXT] [--emulated] [--tiny] [--size NAME=N]... WORKLOAD...\n"
         "       bench report [--page FILE.md] RESULTS.json...\n\nWORKLOAD\n";
-    for (const Workload& one : workloads)
+    for (const Workload& one : workloads) {
         text += fmt::format("  {:<14} {}\n", one.name, one.meaning);
+    }
     text += "\nSIZE, and its default\n";
     for (const Size& one : sizes) {
         text += fmt::format("  {:<14} {:>4}  {}\n", one.name, one.usual, one.meaning);
@@ -137,8 +138,9 @@ std::vector<Workload> parse(int argc, char** argv, Settings& settings, Results& 
     }
     if (optind == argc || settings.runtimes.empty()) print_usage();
     for (Runtime& runtime : settings.runtimes) runtime.uses_systemd = uses_systemd;
-    for (const Size& size : sizes)
+    for (const Size& size : sizes) {
         settings.sizes.emplace(size.name, is_tiny ? size.tiny : size.usual);
+    }
 
     std::vector<Workload> chosen;
     for (const std::string_view name : std::span(argv + optind, argv + argc)) {

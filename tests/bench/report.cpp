@@ -22,8 +22,9 @@ std::string as_markdown(const std::vector<Args>& lines) {
     Args texts(lines.size() + 1, "|");
     for (std::size_t column = 0; column < lines[0].size(); ++column) {
         std::size_t width = 0;
-        for (const Args& line : std::span(lines).subspan(1))
+        for (const Args& line : std::span(lines).subspan(1)) {
             width = std::max(width, line[column].size());
+        }
         if (width == 0) continue;
         width = std::max(width, lines[0][column].size());
         texts[1] += std::string(width + 2, '-') + "|";

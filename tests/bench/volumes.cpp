@@ -44,8 +44,9 @@ public:
         spec = spec + Args{"--layer", host_root(), "--layer", folder_ / "lower"};
         spec =
             spec + Args{"--volume", folder_ / "volume:/volume", "--volumes-from", folder_ / "data"};
-        for (const std::string& path : tools_)
+        for (const std::string& path : tools_) {
             spec = spec + Args{"--volume", path + ":" + path + ":ro"};
+        }
         sampan_.call(spec + Args{"--", "/bench", "serve"});
         return std::make_unique<Worker>("the container", sampan_, std::move(bundle));
     }

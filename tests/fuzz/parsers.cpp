@@ -81,8 +81,9 @@ const Target words("words", [](std::string_view input) {
 const Target passwd("passwd", [](std::string_view input) {
     const std::string home = security::home_in(input, 0);
     require(!home.empty() && home.find('\0') == std::string::npos, "HOME can go to execve");
-    if (const auto user = spec::find_account(input, "ann"))
+    if (const auto user = spec::find_account(input, "ann")) {
         require(user->id != UINT32_MAX, "an id");
+    }
     for (const ns::IdRange& range : spec::granted_ranges(input, 1000, "ann")) {
         require(range.outside + range.size > range.outside, "a range does not wrap");
     }

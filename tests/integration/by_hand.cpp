@@ -56,8 +56,9 @@ TEST_CASE("features lists what the spec asks for, and every namespace that it li
     REQUIRE(features["linux"]["namespaces"].size() == 8);
     bundle.add_user_namespace();
     for (const std::string type : features["linux"]["namespaces"]) {
-        if (type != "time" || (has_time_namespaces() && has_later_calls()))
+        if (type != "time" || (has_time_namespaces() && has_later_calls())) {
             bundle.set_namespace(type);
+        }
     }
     bundle.config["linux"]["seccomp"] = {{"defaultAction", "SCMP_ACT_ALLOW"},
                                          {"flags", features["linux"]["seccomp"]["supportedFlags"]}};

@@ -75,8 +75,9 @@ public:
         bundle.add_mount("cgroup", "cgroup", "/sys/fs/cgroup", {"ro", "nosuid"});
         make_folder(bundle.path("volume"));
         bundle.add_mount("bind", bundle.path("volume"), "/volume", {"rbind", "ro", "nodev"});
-        if (has_controller("pids"))
+        if (has_controller("pids")) {
             bundle.patch(R"({"linux": {"resources": {"pids": {"limit": 50}}}})");
+        }
         if (has_controller("memory")) {
             bundle.patch(R"({"linux": {"resources": {"memory": {"limit": 67108864}}}})");
         }
@@ -233,10 +234,12 @@ private:
 
 void creating(Rig& rig) {
     const Outcome outcome = rig.strike(rig.creation({"create"}));
-    if (outcome.failed() && rig.pool.empty())
+    if (outcome.failed() && rig.pool.empty()) {
         require_none(rig.bundle.leftovers(), "by a create that failed");
-    if (rig.call({"start", rig.bundle.id}).code == 0 || outcome.succeeded())
+    }
+    if (rig.call({"start", rig.bundle.id}).code == 0 || outcome.succeeded()) {
         rig.check_program(rig.struck(), outcome);
+    }
 }
 
 void starting(Rig& rig) {
@@ -427,8 +430,9 @@ TEST_CASE("a pool is usable and can be drained after any fault", "[crash][pool][
                 "it is not full");
     });
     rig.sweep("pool drain", [](Rig& its) {
-        if (its.strike({"pool", "drain"}).succeeded())
+        if (its.strike({"pool", "drain"}).succeeded()) {
             require_none(its.bundle.leftovers(), "by drain");
+        }
     });
 }
 

@@ -77,8 +77,9 @@ public:
     std::string company(const Bundle& other) const {
         std::string left = other.leftovers();
         for (const std::string& name : names_in(state_root())) {
-            if (name != bundle_.id && name != ".seccomp")
+            if (name != bundle_.id && name != ".seccomp") {
                 left += "in the state root: " + name + "\n";
+            }
         }
         for (const pid_t pid : strays(bundle_.pid())) left += fmt::format("process {}\n", pid);
         return left;

@@ -177,8 +177,9 @@ TEST_CASE("of several creates, starts or deletes at once, one has the effect",
     bundle.save({"probe", "wait"});
     std::vector<std::unique_ptr<Process>> callers;
     const auto successes = [&](const Args& args) {
-        for (int i = 0; i < 4; ++i)
+        for (int i = 0; i < 4; ++i) {
             callers.push_back(std::make_unique<Process>(bundle.command(args)));
+        }
         return std::count_if(callers.end() - 4, callers.end(),
                              [](const auto& caller) { return caller->wait().code == 0; });
     };

@@ -146,8 +146,10 @@ TEST_CASE("a seccomp profile for other CPUs and unknown calls still binds the na
 TEST_CASE("each seccomp operator compares all 64 bits", "[seccomp]") {
     constexpr std::uint64_t value = (std::uint64_t{1} << 32) + 5;
     Args calls;
-    for (const std::uint64_t given : {std::uint64_t{5}, value - 1, value, value + 1, 2 * value - 6})
+    for (const std::uint64_t given :
+         {std::uint64_t{5}, value - 1, value, value + 1, 2 * value - 6}) {
         calls.push_back(fmt::format("sched_yield 0 0 0 0 0 {}", given));
+    }
     const std::map<std::string, std::string> expected = {
         {"EQ", "ok ok EXDEV ok ok "},          {"NE", "EXDEV EXDEV ok EXDEV EXDEV "},
         {"LT", "EXDEV EXDEV ok ok ok "},       {"LE", "EXDEV EXDEV EXDEV ok ok "},

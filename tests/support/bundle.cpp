@@ -211,8 +211,9 @@ void Bundle::make_rootless() {
 
 void Bundle::grant(const Args& capabilities) {
     for (const char* set : {"bounding", "effective", "permitted"}) {
-        for (const auto& name : capabilities)
+        for (const auto& name : capabilities) {
             config["process"]["capabilities"][set].push_back(name);
+        }
     }
 }
 

@@ -140,8 +140,9 @@ private:
         if (signal == call_stop) {
             const bool is_entering = is_in_call_[pid] = !is_in_call_[pid];
             if (is_entering && !has_struck_) on_entry(pid);
-            if (!is_entering && pid == failing_)
+            if (!is_entering && pid == failing_) {
                 Registers(std::exchange(failing_, 0)).set_error(fault_.code);
+            }
         }
         const bool watches_calls =
             pid == failing_ || (!has_struck_ && (has_begun_ || pid != runtime_));

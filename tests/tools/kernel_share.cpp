@@ -112,8 +112,9 @@ void show_cgroups(std::span<const Hierarchy> hierarchies) {
 void seal() {
     for (const char* path :
          {"/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"}) {
-        if (::mount(path, path, nullptr, MS_BIND, nullptr) == 0)
+        if (::mount(path, path, nullptr, MS_BIND, nullptr) == 0) {
             attach("none", path, read_only | safe);
+        }
     }
     for (const char* path : {"/proc/acpi", "/proc/asound", "/proc/kcore", "/proc/keys",
                              "/proc/latency_stats", "/proc/timer_list", "/proc/timer_stats",
