@@ -22,21 +22,24 @@ std::vector<systemd::Property> unit_properties(std::span<const Batch> batches) {
         for (const Write& write : batch.writes.list) {
             // systemd knows these on v2 only.
             const bool is_v2_only = write.file.starts_with("cpuset.") || write.file == "cpu.idle";
-            if (batch.member->is_v2 || !is_v2_only) writes.push_back(write);
+            if (!batch.member->is_v2 && is_v2_only) continue;
+            const bool lacks_bfq =
+                write.file == "io.bfq.weight" && !Node(*batch.member).has(write.file);
+            writes.push_back(lacks_bfq ? Write{.file = write.other_file, .value = write.other_value}
+                                       : write);
         }
     }
     return systemd::properties_for(writes);
 }
 
-// Any change makes systemd write all its files again. On v1 it denies every device and then allows
-// them one by one, which no process must see; on v2 it clears a setting that it has no name for.
+// Any change makes systemd write all its files again, even one whose value no property can hold.
 void tell_systemd(const Location& location, const std::vector<systemd::Property>& properties) {
-    const auto tell = [&] { systemd::set_properties(location, properties); };
-    if (find_v1(location, "devices") != nullptr) return while_frozen(location, tell);
-    const Node node(anchor_of(location));
-    const bool dies_together = node.number("memory.oom.group") != 0;
-    tell();
-    if (dies_together) node.write("memory.oom.group", "1");
+    const Member* blkio = find_v1(location, "blkio");
+    const Node node(blkio != nullptr ? *blkio : anchor_of(location));
+    const char* file = blkio != nullptr ? "blkio.bfq.weight" : "memory.oom.group";
+    const std::optional<std::string> before = node.try_read(file);
+    systemd::set_properties(location, properties);
+    if (before && node.try_read(file) != before) node.write(file, *before);
 }
 
 bool allows(const std::optional<Mark>& mark, const Location& location) {
@@ -168,6 +171,11 @@ std::vector<Fd> Cgroup::make(pid_t pid, const Resources& resources,
         if (!member.is_v2) task_files.push_back(make_v1(member));
     }
     apply_limits(limits);
+    // Only now can it be seen which of its two files takes the weight.
+    const auto weight = resources.block_io.weight;
+    if (location_.driver == Driver::systemd && is_v2_alone(location_) && weight > 0) {
+        set({.block_io = {.weight = weight}, .unified = resources.unified});
+    }
     return task_files;
 }
 
@@ -178,10 +186,12 @@ void Cgroup::set(const Resources& resources) const {
     // The kernel judges the values first, so that systemd never keeps one that was refused.
     apply_limits(limits);
     if (location_.driver != Driver::systemd || location_.members.empty()) return;
-    if (const auto properties = unit_properties(limits); !properties.empty()) {
-        tell_systemd(location_, properties);
-        apply_limits(limits);  // systemd rounds some
-    }
+    const std::vector<systemd::Property> properties = unit_properties(limits);
+    if (properties.empty()) return;
+    const auto tell = [&] { tell_systemd(location_, properties); };
+    // On v1 systemd denies every device and then allows them one by one, which no process must see.
+    find_v1(location_, "devices") != nullptr ? while_frozen(location_, tell) : tell();
+    apply_limits(limits);  // systemd rounds some
 }
 
 void Cgroup::set_devices(std::span<const DeviceRule> rules, bool rootless) const {
@@ -195,7 +205,7 @@ void Cgroup::set_devices(std::span<const DeviceRule> rules, bool rootless) const
     // On v2 systemd leaves sampan's filter alone, and one of its own could only get in the way.
     if (location_.driver == Driver::systemd && !member->is_v2 && !policy.allows_everything() &&
         !rootless) {
-        systemd::set_properties(location_, systemd::properties_for(policy));
+        tell_systemd(location_, systemd::properties_for(policy));
     }
     try {
         apply_device_policy(*member, policy);

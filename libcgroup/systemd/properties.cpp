@@ -1,5 +1,7 @@
 #include "libcgroup/systemd/properties.hpp"
 
+#include <linux/major.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -51,8 +53,8 @@ std::optional<std::uint64_t> parse_limit(std::string_view text) {
 std::optional<std::string_view> last_value(std::span<const Write> writes, std::string_view file) {
     std::optional<std::string_view> found;
     for (const Write& write : writes) {
-        if (write.file != file && write.other_file != file) continue;
-        std::string_view value = trim(write.file == file ? write.value : write.other_value);
+        if (write.file != file) continue;
+        std::string_view value = trim(write.value);
         if (value.starts_with("default ")) value.remove_prefix(8);
         if (value.find(':') == value.npos) found = value;
     }
@@ -88,6 +90,16 @@ void add_bitmap(std::vector<Property>& properties, const char* name,
     properties.push_back({name, Value::array("y", std::move(bytes)), 244});
 }
 
+std::string name_of_devices(const DeviceRule& rule) {
+    const bool is_block = rule.type == DeviceRule::Type::block;
+    const char* kind = is_block ? "block" : "char";
+    if (!rule.major) return fmt::format("{}-*", kind);
+    if (rule.minor) return fmt::format("/dev/{}/{}:{}", kind, *rule.major, *rule.minor);
+    // Before version 240, systemd knows a major number only by its name in /proc/devices.
+    if (!is_block && rule.major == UNIX98_PTY_SLAVE_MAJOR) return "char-pts";
+    return fmt::format("{}-{}", kind, *rule.major);
+}
+
 Value microseconds_from(const Value& seconds) {
     const bool is_number = size_of_number(seconds.type[0]) != 0 && seconds.type != "b";
     const double amount = seconds.type == "d" ? std::bit_cast<double>(seconds.number)
@@ -103,6 +115,11 @@ std::vector<Property> properties_for(std::span<const Write> writes) {
     // systemd keeps idleness as the weight 0. A real weight comes later, and so wins over "unset".
     const auto idle = last_value(writes, "cpu.idle");
     if (idle == "0") properties.push_back({"CPUWeight", Value::uint64(unlimited), 252});
+    // systemd squeezes the property's 100..10000 into BFQ's 100..1000.
+    if (const auto bfq = parse_limit(last_value(writes, "io.bfq.weight").value_or(""))) {
+        const std::uint64_t weight = *bfq <= 100 ? *bfq : 100 + (*bfq - 100) * 11;
+        properties.push_back({"IOWeight", Value::uint64(weight)});
+    }
     for (const auto& [file, name, least, since_version] : counterparts) {
         if (const auto amount = parse_limit(last_value(writes, file).value_or(""))) {
             properties.push_back({name, Value::uint64(std::max(*amount, least)), since_version});
@@ -125,12 +142,8 @@ std::vector<Property> properties_for(const DevicePolicy& policy) {
                 "only by major number",
                 device_rule_text(rule));
         }
-        const char* kind = rule.type == DeviceRule::Type::block ? "block" : "char";
-        const std::string name =
-            rule.minor ? fmt::format("/dev/{}/{}:{}", kind, *rule.major, *rule.minor)
-                       : fmt::format("{}-{}", kind, rule.major ? std::to_string(*rule.major) : "*");
-        allowed.push_back(
-            Value::tuple({Value::string(name), Value::string(access_text(rule.access))}));
+        allowed.push_back(Value::tuple(
+            {Value::string(name_of_devices(rule)), Value::string(access_text(rule.access))}));
     }
     return {{"DevicePolicy", Value::string("strict")},
             {"DeviceAllow", Value::array("(ss)", std::move(allowed))}};

@@ -130,8 +130,9 @@ void start_unit(const Location& location, pid_t pid, const std::vector<Property>
                               {"PIDs", pid_list(pid)},
                               {"Delegate", Value::boolean(true)},
                               {"DefaultDependencies", Value::boolean(false)}};
-    for (const char* accounting :
-         {"CPUAccounting", "MemoryAccounting", "IOAccounting", "TasksAccounting"}) {
+    // With any property of v2's I/O controller set, systemd disregards BlockIOWeight.
+    const char* io = find_v1(location, "blkio") != nullptr ? "BlockIOAccounting" : "IOAccounting";
+    for (const char* accounting : {"CPUAccounting", "MemoryAccounting", io, "TasksAccounting"}) {
         all.push_back({accounting, Value::boolean(true)});
     }
     all.insert(all.end(), properties.begin(), properties.end());

@@ -1,5 +1,6 @@
 #include "runtime/container/cgroups.hpp"
 
+#include <linux/major.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,7 +15,6 @@ namespace {
 
 using Rule = cgroup::DeviceRule;
 
-constexpr std::uint32_t pty_major = 136;
 constexpr arch::DeviceNumber tun_device{10, 200};
 
 bool is_cgroup_mount(const ns::Mount& mount) { return mount.type == "cgroup" && !mount.is_bind(); }
@@ -55,7 +55,7 @@ std::vector<Rule> device_rules_of(const spec::Config& config) {
     for (const ns::DefaultDevice& device : ns::default_devices) {
         allow(device.number.major, device.number.minor);
     }
-    allow(pty_major, std::nullopt);
+    allow(UNIX98_PTY_SLAVE_MAJOR, std::nullopt);
     allow(ns::ptmx_device.major, ns::ptmx_device.minor);
     allow(tun_device.major, tun_device.minor);  // as under runc; it takes CAP_NET_ADMIN to use
     return rules;

@@ -44,9 +44,7 @@ public:
     // After which systemd has written the unit's files from its own idea of them.
     void reload() const {
         systemctl({"daemon-reload"});
-        // On v1, "no" would ask systemd to take the unit out of the blkio hierarchy.
-        const char* change = is_v2() ? "IOAccounting=no" : "IOAccounting=yes";
-        systemctl({"set-property", "--runtime", unit(), change, "TasksAccounting=yes"});
+        systemctl({"set-property", "--runtime", unit(), "IOAccounting=no", "TasksAccounting=yes"});
     }
 };
 
@@ -109,6 +107,31 @@ TEST_CASE("limits and device rules survive a reload and an update", "[systemd]")
     CHECK(scope.status() == "paused");
 }
 
+TEST_CASE("an I/O weight survives a reload", "[systemd]") {
+    NEED_SYSTEMD();
+    Scope scope;
+    scope.patch(R"({"linux": {"resources": {"blockIO": {"weight": 50}}}})");
+    scope.launch();
+    const auto weight = [&] { return control(scope, "blkio.bfq.weight", "io.bfq.weight"); };
+    CHECK_THAT(weight(), Matches("(default )?50"));
+    scope.reload();
+    CHECK_THAT(weight(), Matches("(default )?50"));
+    update(scope, {"--blkio-weight", "700"}).ok();
+    update(scope, {"--pids-limit", "30"}).ok();
+    if (is_v2()) scope.reload();  // on v1, no property can say more than 181 to BFQ
+    CHECK_THAT(weight(), Matches("(default )?700"));
+}
+
+TEST_CASE("memory.oom.group survives an update", "[systemd]") {
+    NEED_SYSTEMD();
+    if (!is_v2()) SKIP("only cgroup v2 has that file");
+    Scope scope;
+    scope.patch(R"({"linux": {"resources": {"unified": {"memory.oom.group": "1"}}}})");
+    scope.launch();
+    update(scope, {"--memory", "128M"}).ok();
+    CHECK(control(scope, "memory.oom.group") == "1");
+}
+
 TEST_CASE("a device that the config allows stays allowed after a reload", "[systemd]") {
     NEED_SYSTEMD();
     Scope scope;
@@ -118,6 +141,8 @@ TEST_CASE("a device that the config allows stays allowed after a reload", "[syst
     scope.reload();
     CHECK(scope.exec(open_devices).ok() == "ok\nok\n");
     CHECK(scope.exec({"probe", "open", "w", "/dev/ptmx"}).ok() == "ok\n");
+    const Args open_terminal{"sh", "-c", "echo cargo >$(tty)"};
+    CHECK_THAT(scope.exec(open_terminal, {"--tty"}).ok(), StartsWith("cargo"));
 }
 
 TEST_CASE("a unit's name is free again as soon as its container has gone", "[systemd]") {

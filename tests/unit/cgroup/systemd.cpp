@@ -130,6 +130,8 @@ TEST_CASE("systemd is told each limit that it would otherwise undo", "[cgroup]")
     CHECK(told_of({{"cpu.cfs_quota_us", "-1"}}) == "CPUQuotaPerSecUSec=18446744073709551615;");
     CHECK(told_of({{"cpuset.cpus", "0-1,9"}}) == "AllowedCPUs=[3 2];");
     CHECK(told_of({{"io.weight", "default 7"}, {"io.weight", "8:0 9"}}) == "IOWeight=7;");
+    CHECK(told_of({{"io.bfq.weight", "50"}}) == "IOWeight=50;");
+    CHECK(told_of({{"io.bfq.weight", "1000"}}) == "IOWeight=10000;");
     CHECK(told_of({{"hugetlb.2MB.max", "0"}}).empty());
 }
 
@@ -137,9 +139,11 @@ TEST_CASE("systemd is told the device rules, or they are refused", "[cgroup]") {
     using Type = DeviceRule::Type;
     const DevicePolicy policy{.exceptions = {{true, Type::character, 1, 3},
                                              {true, Type::character, 136},
+                                             {true, Type::block, 136},
                                              {true, Type::block, {}, {}, DeviceRule::mknod}}};
     CHECK(show(properties_for(policy)) ==
-          "DevicePolicy=strict;DeviceAllow=[[/dev/char/1:3 rwm] [char-136 rwm] [block-* m]];");
+          "DevicePolicy=strict;"
+          "DeviceAllow=[[/dev/char/1:3 rwm] [char-pts rwm] [block-136 rwm] [block-* m]];");
     CHECK_THROWS(properties_for(DevicePolicy{true, {{false, Type::block, 8, 0}}}));
 }
 
