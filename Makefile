@@ -209,7 +209,7 @@ test-integration test-integration-v2: suite-programs
 test-demo: $(BUILD)/sampan
 	$(if $(filter 0,$(shell id -u)),tests/confine) scripts/demo $< | grep 'pid 1, uid 0'
 test-systemd test-systemd-v1: test-%: suite-programs
-	$(RUN_GUEST) $* suite --package runc
+	$(RUN_GUEST) $* suite --package runc,strace
 test-loongson-old-kernel: suite-mips64el
 	$(RUN_GUEST) loongson-v1 suite --old-kernel ENOSYS
 	$(RUN_GUEST) loongson-v2 suite --old-kernel EPERM

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "arch/linux/deadline.hpp"
+#include "arch/linux/error.hpp"
 #include "arch/linux/text.hpp"
 #include "libcgroup/owner.hpp"
 
@@ -23,8 +24,10 @@ bool await_frozen_v1(const Node& node, const Deadline& deadline) {
 }  // namespace
 
 bool await_event(const Node& node, std::string_view name, std::uint64_t value, Deadline deadline) {
-    const Fd events = Dir::current().try_open(node.path_of("cgroup.events"), O_RDONLY);
-    if (!events) return value == 0;
+    const std::string path = node.path_of("cgroup.events");
+    const Fd events = Dir::current().open_or_errno(path, O_RDONLY);
+    if (!events && (errno == ENOENT || errno == ENODEV)) return value == 0;
+    check(events.get(), "open {}", path);
     // The kernel spaces its notifications 10 ms apart, so a change soon after another is seen
     // sooner by looking.
     const auto has_come = [&] { return counter(reread_counters(events), name) == value; };
@@ -63,8 +66,8 @@ bool try_freeze(const Location& location) {
 
 void thaw_top(const Location& location) {
     if (const Member* member = find_home(location, "freezer")) {
-        Node(*member).try_write(member->is_v2 ? "cgroup.freeze" : "freezer.state",
-                                member->is_v2 ? "0" : "THAWED");
+        const char* file = member->is_v2 ? "cgroup.freeze" : "freezer.state";
+        write_control(Dir::current(), Node(*member).path_of(file), member->is_v2 ? "0" : "THAWED");
     }
 }
 
@@ -79,7 +82,8 @@ void thaw_for_death(const Location& location) {
         const auto holds_it = [&](const std::string& lodger) {
             return is_at_or_below(child.path(), top->path() + lodger);
         };
-        if (std::ranges::none_of(lodgers, holds_it)) child.try_write("freezer.state", "THAWED");
+        if (std::ranges::none_of(lodgers, holds_it))
+            write_control(child, "freezer.state", "THAWED");
     });
 }
 

@@ -32,6 +32,16 @@ std::optional<std::string> read_control(const Dir& directory, const std::string&
     }
 }
 
+bool write_control(const Dir& directory, const std::string& file, std::string_view text) {
+    try {
+        return directory.try_write(file, text);
+    } catch (const Error& error) {
+        // systemd removes a scope as soon as its last process has ended.
+        if (error.code() != ENODEV) throw;
+        return false;
+    }
+}
+
 std::optional<std::string> Node::try_read(std::string_view file) const {
     return read_control(Dir::current(), path_of(file));
 }

@@ -49,6 +49,8 @@ private:
 
 // Like Node::try_read.
 std::optional<std::string> read_control(const Dir& directory, const std::string& file);
+// False if the file or the cgroup has gone. Not for limits, where ENODEV speaks of a disk.
+bool write_control(const Dir& directory, const std::string& file, std::string_view text);
 // The processes of one cgroup, less those outside this pid namespace.
 std::vector<pid_t> own_processes(const Dir& directory);
 // Like Node::processes.

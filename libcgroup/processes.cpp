@@ -58,7 +58,7 @@ bool kill_each(const Location& location) {
     // so it is kept for cgroups that are about to be removed.
     const bool ends_here = anchor.new_levels != 0 && location.pool.empty();
     const bool is_done = anchor.is_v2 && ends_here && find_lodgers(location).empty() &&
-                         Node(anchor).try_write("cgroup.kill", "1");
+                         write_control(Dir::current(), Node(anchor).path_of("cgroup.kill"), "1");
     if (!is_done) signal_each(location, SIGKILL);
     thaw_for_death(location);
     return is_done;
