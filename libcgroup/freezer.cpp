@@ -82,8 +82,9 @@ void thaw_for_death(const Location& location) {
         const auto holds_it = [&](const std::string& lodger) {
             return is_at_or_below(child.path(), top->path() + lodger);
         };
-        if (std::ranges::none_of(lodgers, holds_it))
+        if (std::ranges::none_of(lodgers, holds_it)) {
             write_control(child, "freezer.state", "THAWED");
+        }
     });
 }
 

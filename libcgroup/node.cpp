@@ -37,7 +37,7 @@ bool write_control(const Dir& directory, const std::string& file, std::string_vi
         return directory.try_write(file, text);
     } catch (const Error& error) {
         // systemd removes a scope as soon as its last process has ended.
-        if (error.code() != ENODEV) throw;
+        if (error.code() != ENODEV && error.code() != ENOENT) throw;
         return false;
     }
 }

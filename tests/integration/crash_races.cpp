@@ -225,14 +225,15 @@ TEST_CASE("many cycles leave descriptors, mounts, cgroups and the state root as 
     CHECK(names_in(bystander.bundle().proc("fd")) == descriptors);
 }
 
-// ENODEV is the kernel's answer if systemd removes the cgroup between an open and a write.
+// The kernel gives either answer if systemd removes the cgroup between an open and a write.
 TEST_CASE("delete --force outlasts a cgroup that goes as it is written to",
           "[races][beyond-runc]") {
     if (!exists("/usr/bin/strace")) SKIP("needs strace");
     Bundle bundle;
     bundle.remove_namespace("pid");
     bundle.launch({"sh", "-c", "sleep 1000 & exec probe wait"});
-    Args strace{"strace", "-o", bundle.path("trace"), "-e", "inject=write:error=ENODEV"};
+    const std::string answer = GENERATE("ENODEV", "ENOENT");
+    Args strace{"strace", "-o", bundle.path("trace"), "-e", "inject=write:error=" + answer};
     for (const std::string& point : cgroup_mount_points()) {
         for (const char* file : {"freezer.state", "cgroup.freeze", "cgroup.kill"}) {
             strace = strace + Args{"-P", fmt::format("{}/{}/{}", point, bundle.id, file)};
