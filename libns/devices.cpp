@@ -79,7 +79,11 @@ void make_device(const Device& device, const Place& place, bool may_cover_empty_
 void make_links(const Fd& dev, const Procfs& proc, bool with_ptmx) {
     const auto in_dev = [&](const char* name) { return Place(dev, name, join_path("/dev", name)); };
     for (const Link& link : standard_links) in_dev(link.name).make_link(link.target);
-    if (proc.open_or_errno("kcore", O_PATH)) in_dev("core").make_link("/proc/kcore");
+    if (proc.open_or_errno("kcore", O_PATH)) {
+        in_dev("core").make_link("/proc/kcore");
+    } else if (errno != ENOENT && errno != EXDEV) {  // EXDEV: an outer container masks it
+        fail_with(errno, "open /proc/kcore");
+    }
     // An image's own node would open terminals of the host.
     if (const Place ptmx = in_dev("ptmx"); with_ptmx && !ptmx.make_link("pts/ptmx")) {
         const Fd found = ptmx.open(O_PATH);

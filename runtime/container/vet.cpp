@@ -9,10 +9,11 @@
 namespace sampan::container {
 namespace {
 
-// A path that leads nowhere is reported when it is opened.
+// A path that leads nowhere is reported when it is opened. A shortage may have passed by then.
 bool joins_ours(const ns::Namespaces& namespaces, ns::Kind kind) {
     if (!namespaces.joins(kind)) return false;
     const Fd theirs = Dir::current().open_or_errno(namespaces.find(kind)->path, O_PATH);
+    if (!theirs && (errno == ENOMEM || errno == ENFILE)) fail_with(errno, "linux.namespaces");
     const auto ours = Dir::current().try_stat(fmt::format("/proc/self/ns/{}", name_of(kind).file));
     return theirs && ours && ns::is_same_file(theirs.status(), *ours);
 }

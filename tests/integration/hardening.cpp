@@ -40,11 +40,10 @@ void check_is_safe_to_look_at(pid_t pid) {
     const std::string proc = fmt::format("/proc/{}", pid);
     CHECK(is_sealed(proc + "/exe"));
     for (const std::string& fd : names_in(proc + "/fd")) {
-        struct stat status {};
-        const std::string path = proc + "/fd/" + fd;
-        check(::stat(path.c_str(), &status), "stat {}", path);
-        CAPTURE(read_link(path));
-        CHECK_FALSE(S_ISDIR(status.st_mode));
+        // It closes its line to the runtime at about the time that `create` returns.
+        const std::optional<struct stat> status = Dir::current().try_stat(proc + "/fd/" + fd);
+        CAPTURE(fd);
+        CHECK_FALSE((status && S_ISDIR(status->st_mode)));
     }
 }
 
