@@ -3,10 +3,7 @@
 
 #include <algorithm>
 
-#include "tests/support/bundle.hpp"
-
-#define ONLY_SAMPAN \
-    if (!runtime_is_sampan()) SKIP("only sampan has this")
+#include "tests/support/checks.hpp"
 
 namespace sampan::test {
 

@@ -230,7 +230,7 @@ TEST_CASE("--cgroup-manager disabled leaves a container in the caller's cgroups"
 }
 
 TEST_CASE("--timings lists the steps of both processes, on stderr alone", "[commands]") {
-    if (!runtime_is_sampan()) SKIP("only sampan has this");
+    ONLY_SAMPAN;
     Bundle bundle;
     CHECK(bundle.run({"true"}).err == "");
     bundle.global_flags = {"--timings"};

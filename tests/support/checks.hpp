@@ -3,6 +3,9 @@
 
 #include "tests/support/bundle.hpp"
 
+#define ONLY_SAMPAN \
+    if (!runtime_is_sampan()) SKIP("only sampan has this")
+
 namespace sampan::test {
 
 // `create` fails with one line that holds `text` (see Refuses), and leaves nothing behind.
