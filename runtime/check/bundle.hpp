@@ -15,6 +15,7 @@ void examine_bundle(const std::string& bundle, const Machine& machine, Findings&
 void examine_files(const spec::Config& config, const Machine& machine, Findings& findings);
 // What the host or the caller cannot give.
 void examine_settings(const spec::Config& config, const Machine& machine, Findings& findings);
+void examine_cgroups(const spec::Config& config, const Machine& machine, Findings& findings);
 void examine_seccomp(const spec::Seccomp& profile, const Machine& machine, Findings& findings);
 
 }  // namespace sampan::checkup
