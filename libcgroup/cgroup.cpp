@@ -179,6 +179,15 @@ std::vector<Fd> Cgroup::make(pid_t pid, const Resources& resources,
     return task_files;
 }
 
+const Identity& Cgroup::identify(pid_t) {
+    location_.identity = {.is_complete = true};
+    for (const Member& member : location_.members) {
+        const auto status = Dir::current().try_stat(Node(member).path());
+        location_.identity.inodes.push_back(status ? status->st_ino : 0);
+    }
+    return location_.identity;
+}
+
 void Cgroup::set(const Resources& resources) const {
     if (!is_ours()) fail("the cgroup now belongs to another container");
     const std::vector<Batch> limits =
@@ -229,7 +238,7 @@ void Cgroup::delegate(uid_t owner) const {
     }
 }
 
-void Cgroup::remove(bool with_parents) const {
+void Cgroup::remove(bool with_parents, bool) const {
     const std::optional<pool::Claim> claim = pool::Claim::of(location_);
     if (pool::keeps_slot_name(location_)) {
         if (!claim && is_ours()) remove_members(location_, claim, with_parents);

@@ -48,6 +48,8 @@ public:
     // The second makes the rest for the waiting process `pid`, sets `resources`, and returns the
     // files through which that process has still to enter().
     std::vector<Fd> make(pid_t pid, const Resources& resources, const UnitProperties& properties);
+    // Once `init` is in its cgroups and namespaces. The result is to be stored with the location.
+    const Identity& identify(pid_t init);
 
     // For exec. Each of `sub_cgroups` is "PATH" or "CONTROLLER[,CONTROLLER]:PATH", below the
     // container's. If the v2 cgroup can hold no process, the one that `init` is in serves.
@@ -79,6 +81,10 @@ public:
     OomWatch watch_oom() const;
     // Whether the memory limit has killed a process, or refused it memory.
     bool has_run_out_of_memory() const;
+    // How many processes the memory limit has killed.
+    std::uint64_t oom_kills() const;
+    // "the memory limit is N bytes, and M are in use"
+    std::string describe_memory() const;
 
     // For a creation that died before it had recorded a process: processes in a cgroup that it
     // had not marked are a stranger's, who has made that cgroup since.
@@ -87,7 +93,7 @@ public:
     // and can be repeated after a crash at any point of creation or removal. Parents that sampan
     // made are shared with later containers, so they go only `with_parents`, and if empty. A
     // cgroup from a pool that recycles goes back there.
-    void remove(bool with_parents) const;
+    void remove(bool with_parents, bool kills_latecomers = true) const;
 
 private:
     // False once another container has been given this path.

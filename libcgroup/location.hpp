@@ -2,6 +2,7 @@
 // before anything is made.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -30,6 +31,17 @@ struct Member {
     unsigned new_levels = 0;
 };
 
+// What tells a container's cgroups from any that are made at their paths later.
+struct Identity {
+    bool is_complete = false;  // creation ran to its end
+    // One for each member: the kernel gives no cgroup the number of an earlier one. Records of the
+    // first release have none.
+    std::vector<std::uint64_t> inodes;
+    // Only where being in the cgroup does not make a process the container's: the namespaces that
+    // the container does not share with the runtime.
+    std::vector<std::string> namespaces;
+};
+
 struct Location {
     Driver driver = Driver::disabled;
     std::vector<Member> members;
@@ -40,6 +52,7 @@ struct Location {
     std::string owner;
     std::string pool;  // the directory of a pool that may serve, or empty
     bool accepts_any_path = false;
+    Identity identity;
     bool is_adopted = false;  // from a stopped container; of use only while creating, so not stored
 };
 

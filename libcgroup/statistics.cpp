@@ -57,6 +57,21 @@ bool Cgroup::has_run_out_of_memory() const {
     return node.number("memory.failcnt") != 0 || node.number("memory.memsw.failcnt") != 0;
 }
 
+std::uint64_t Cgroup::oom_kills() const {
+    const Member* home = find_home(location_, "memory");
+    return home != nullptr ? counter(Node(*home).counters(oom_file(*home)), "oom_kill") : 0;
+}
+
+std::string Cgroup::describe_memory() const {
+    const Usage usage = location_.members.empty() ? Usage() : statistics().memory.memory;
+    // v1 shows "no limit" as the largest number of pages that it can count.
+    if (usage.limit == 0 || usage.limit > INT64_MAX / 2) {
+        return fmt::format("{} bytes are in use, with no memory limit of its own", usage.current);
+    }
+    return fmt::format("the memory limit is {} bytes, and {} are in use", usage.limit,
+                       usage.current);
+}
+
 OomWatch Cgroup::watch_oom() const {
     const Member* home = find_home(location_, "memory");
     if (home == nullptr) return {};

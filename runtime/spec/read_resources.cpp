@@ -1,4 +1,5 @@
 #include "arch/arch.hpp"
+#include "runtime/spec/resources.hpp"
 #include "runtime/spec/sections.hpp"
 
 namespace sampan::spec {
@@ -178,6 +179,15 @@ Resources read_resources(Value resources) {
     limits.unified = read_unified(resources["unified"]);
     result.device_rules = resources["devices"].map(read_device_rule);
     return result;
+}
+
+void interpret_for_version(cgroup::Resources& limits, std::string_view version) {
+    if (limits.pids_limit != 0) return;
+    const auto parts = split(version.substr(0, version.find_first_of("-+")), '.');
+    const auto part = [&](std::size_t index) {
+        return index < parts.size() ? parse_number<unsigned>(parts[index]).value_or(0) : 0;
+    };
+    if (std::pair(part(0), part(1)) < std::pair(1U, 3U)) limits.pids_limit = -1;
 }
 
 }  // namespace sampan::spec

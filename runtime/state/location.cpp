@@ -62,4 +62,15 @@ cgroup::Location read_location(const json::Value& location) {
             .accepts_any_path = location["anyPath"].as<bool>()};
 }
 
+json::Data write_identity(const cgroup::Identity& identity) {
+    return json::object({{"inodes", identity.inodes}, {"namespaces", identity.namespaces}});
+}
+
+cgroup::Identity read_identity(const json::Value& identity) {
+    const auto read_inode = [](const json::Value& inode) { return inode.as<std::uint64_t>(); };
+    return {.is_complete = true,
+            .inodes = identity["inodes"].map(read_inode),
+            .namespaces = identity["namespaces"].strings()};
+}
+
 }  // namespace sampan::state

@@ -9,6 +9,10 @@ namespace sampan::state {
 json::Data write_location(const cgroup::Location& location);
 cgroup::Location read_location(const json::Value& location);
 
+// The identity is stored apart, once creation is complete. It may be absent there.
+json::Data write_identity(const cgroup::Identity& identity);
+cgroup::Identity read_identity(const json::Value& identity);
+
 // Refuses a path that is not UTF-8: JSON would change it, and delete would look in the wrong place.
 const std::string& storable(const std::string& path);
 
