@@ -1,5 +1,5 @@
-// The ways in which a profile goes wrong when it is carried from one CPU to another.
-#include <seccomp.h>
+// What `create` would say of a profile, and how one goes wrong on its way from another CPU.
+#include "runtime/security/seccomp.hpp"
 
 #include <algorithm>
 #include <cerrno>
@@ -8,6 +8,7 @@
 #include "runtime/check/bundle.hpp"
 #include "runtime/security/seccomp_compiler.hpp"
 #include "runtime/security/seccomp_numbers.hpp"
+#include "runtime/security/seccomp_rules.hpp"
 
 namespace sampan::checkup {
 namespace {
@@ -38,15 +39,41 @@ void examine_errno(const std::string& field, Seccomp::Action action, Findings& f
     }
 }
 
-bool is_call_of_any_cpu(const std::string& name) {
-    return ::seccomp_syscall_resolve_name(name.c_str()) != __NR_SCMP_ERROR ||
-           arch::later_call_number(name) != 0;
-}
-
 bool names_call(const Seccomp& profile, std::string_view call) {
     return std::ranges::any_of(profile.rules, [&](const Seccomp::Rule& rule) {
         return std::ranges::count(rule.names, call) > 0;
     });
+}
+
+void examine_listener(const Seccomp& profile, Findings& findings) {
+    findings.attempt("linux.seccomp", "choose another action",
+                     [&] { security::seccomp_flags_for(profile); });
+    if (!security::notifies(profile) || profile.listener_path.empty()) return;
+    // To connect would have the agent wait for a container.
+    const std::optional<struct stat> agent = host_status(profile.listener_path);
+    if (agent && S_ISSOCK(agent->st_mode)) return;
+    findings.fault("linux.seccomp.listenerPath", "there is no socket at " + profile.listener_path,
+                   "start the agent first");
+}
+
+// Engines' own profiles have this gap, so `create` does not warn of it each time.
+void examine_socketcall(const Seccomp& profile, Findings& findings) {
+    auto calls = security::clauses_by_call(profile);
+    const auto is_denial = [](const security::Clause& clause) {
+        return clause.action.kind == Kind::error && !clause.conditions.empty();
+    };
+    const auto denial = std::ranges::find_if(calls["socket"], is_denial);
+    if (denial == calls["socket"].end() || security::always_denies(profile, "socketcall")) return;
+    const security::Clauses added = security::through_multiplexer(
+        calls["socket"], calls["socketcall"], 1, profile.default_action);
+    if (!added.empty() && added.front().action.kind != Kind::allow) return;
+    for (const arch::SeccompAbi& abi : arch::seccomp_abis) {
+        if (std::ranges::count(profile.architectures, abi.name) == 0) continue;
+        if (!security::CallTable(abi).numbers_of("socket").multiplexer) continue;
+        findings.warn(fmt::format("linux.seccomp.syscalls[{}]", denial->rule),
+                      fmt::format("a program for {} can go round it through socketcall", abi.name),
+                      "take socketcall out of the calls that are allowed");
+    }
 }
 
 }  // namespace
@@ -57,16 +84,18 @@ void examine_seccomp(const Seccomp& profile, const Machine& machine, Findings& f
     }
     findings.attempt("linux.seccomp", "simplify the profile",
                      [&] { security::compile_seccomp(profile, arch::seccomp_abis); });
+    examine_listener(profile, findings);
+    if (security::always_denies(profile, "execve")) {
+        findings.fault("linux.seccomp", "execve is denied, so no program can start", "allow it");
+    }
+    for (const auto& [field, message, remedy] : security::warnings_about(profile)) {
+        findings.warn(field, message, remedy);
+    }
+    examine_socketcall(profile, findings);
     examine_errno("linux.seccomp.defaultErrnoRet", profile.default_action, findings);
     for (std::size_t index = 0; const Seccomp::Rule& rule : profile.rules) {
-        const std::string field = fmt::format("linux.seccomp.syscalls[{}]", index++);
-        examine_errno(field + ".errnoRet", rule.action, findings);
-        // Engines' profiles allow calls that are newer than any table, at no risk.
-        if (rule.action.kind == Kind::allow) continue;
-        for (const std::string& name : rule.names) {
-            if (is_call_of_any_cpu(name)) continue;
-            findings.warn(field + ".names", "no CPU has the call " + name, "check its spelling");
-        }
+        examine_errno(fmt::format("linux.seccomp.syscalls[{}].errnoRet", index++), rule.action,
+                      findings);
     }
     const Kind otherwise = profile.default_action.kind;
     if (otherwise == Kind::allow || otherwise == Kind::log) return;

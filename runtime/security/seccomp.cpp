@@ -10,6 +10,7 @@
 #include "runtime/security/seccomp_cache.hpp"
 #include "runtime/security/seccomp_compiler.hpp"
 #include "runtime/security/seccomp_features.hpp"
+#include "runtime/security/seccomp_rules.hpp"
 #include "runtime/spec/names.hpp"
 
 namespace sampan::security {
@@ -55,25 +56,16 @@ unsigned kernel_flags(const Seccomp::Flags& asked, bool has_listener) {
     return flags;
 }
 
-unsigned flags_of(const Seccomp& profile) {
-    const bool has_listener = notifies(profile);
-    const unsigned flags = kernel_flags(profile.flags, has_listener);
-    if (!has_listener) return flags;
-    check_hand_over(profile);
-    if (!kernel_takes(flag_new_listener)) fail("linux.seccomp: SCMP_ACT_NOTIFY needs Linux 5.0");
-    if (!kernel_takes(flags)) {
-        fail("linux.seccomp.flags: SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV needs Linux 5.19");
-    }
-    return flags;
-}
-
 BpfProgram program_for(const Seccomp& profile, const Dir& state_root) {
     const SeccompCacheEntry entry(profile, state_root);
     if (std::optional<BpfProgram> cached = entry.read()) return std::move(*cached);
     BpfProgram program =
         in_context("linux.seccomp", [&] { return compile_seccomp(profile, arch::seccomp_abis); });
+    const std::vector<SeccompWarning> warnings = warnings_about(profile);
+    for (const auto& [field, message, remedy] : warnings)
+        warn("{}: {}: {}", field, message, remedy);
     try {
-        entry.write(program);
+        if (warnings.empty()) entry.write(program);  // so that each container hears them
     } catch (const Error&) {
         // The next container compiles it again; a warning would land in this one's output.
     }
@@ -99,8 +91,21 @@ bool always_allows(const Seccomp& profile, std::string_view call) {
     return is_allowed;
 }
 
+unsigned seccomp_flags_for(const Seccomp& profile) {
+    const bool has_listener = notifies(profile);
+    const unsigned flags = kernel_flags(profile.flags, has_listener);
+    if (!has_listener) return flags;
+    check_hand_over(profile);
+    if (!kernel_takes(flag_new_listener)) fail("linux.seccomp: SCMP_ACT_NOTIFY needs Linux 5.0");
+    if ((flags & flag_wait_killable) == 0 || kernel_takes(flags)) return flags;
+    warn(
+        "linux.seccomp.flags: not applied: SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV needs Linux "
+        "5.19");
+    return flags & ~flag_wait_killable;
+}
+
 SeccompFilter seccomp_filter_for(const Seccomp& profile, const Dir& state_root) {
-    const unsigned flags = flags_of(profile);
+    const unsigned flags = seccomp_flags_for(profile);
     return {.program = program_for(profile, state_root), .flags = flags};
 }
 

@@ -22,6 +22,9 @@ bool notifies(const spec::Seccomp& profile);
 // Whether the call is sure to be allowed, whatever its arguments.
 bool always_allows(const spec::Seccomp& profile, std::string_view call);
 
+// The flags to load the profile's filter with. Fails if its listener cannot be had.
+unsigned seccomp_flags_for(const spec::Seccomp& profile);
+
 // Takes the filter from the cache under `state_root`, or compiles it and stores it there. A cache
 // that cannot be read or written only costs time.
 SeccompFilter seccomp_filter_for(const spec::Seccomp& profile, const Dir& state_root);

@@ -40,12 +40,6 @@ public:
                      .k = value});
     }
 
-    // Where to enter `target` with the word at `offset` already loaded.
-    Label past_load(std::uint32_t offset, Label target) const {
-        const sock_filter& first = reversed_.at(target - 1);
-        return first.code == load_word && first.k == offset ? target - 1 : target;
-    }
-
     std::vector<sock_filter> program() const { return {reversed_.rbegin(), reversed_.rend()}; }
 
 private:

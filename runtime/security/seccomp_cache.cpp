@@ -3,21 +3,48 @@
 // strong.
 #include "runtime/security/seccomp_cache.hpp"
 
+#include <link.h>
 #include <unistd.h>
 
 #include <cstring>
 #include <functional>
 #include <map>
 
-#include "arch/arch.hpp"
 #include "arch/linux/error.hpp"
-#include "runtime/security/seccomp_features.hpp"
+#include "runtime/security/seccomp_rules.hpp"
 
 namespace sampan::security {
 namespace {
 
 constexpr const char* folder_name = ".seccomp";
-constexpr unsigned format_version = 1;
+
+// The linker's hash of this program, with its compiler, tables and libseccomp. Empty if it has
+// none.
+std::string_view build_id() {
+    std::string_view id;
+    const auto search = [](dl_phdr_info* program, std::size_t, void* result) {
+        for (const ElfW(Phdr) & segment : std::span(program->dlpi_phdr, program->dlpi_phnum)) {
+            if (segment.p_type != PT_NOTE) continue;
+            const auto padded = [&](std::size_t size) {
+                return (size + segment.p_align - 1) & ~(segment.p_align - 1);
+            };
+            // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers
+            const auto* notes = reinterpret_cast<const char*>(program->dlpi_addr + segment.p_vaddr);
+            for (std::size_t at = 0; at + sizeof(ElfW(Nhdr)) <= segment.p_memsz;) {
+                const auto* note = reinterpret_cast<const ElfW(Nhdr)*>(notes + at);
+                const std::string_view owner(notes + at + sizeof *note);
+                at = padded(at + sizeof *note + note->n_namesz);
+                if (note->n_type == NT_GNU_BUILD_ID && owner == "GNU") {
+                    *static_cast<std::string_view*>(result) = {notes + at, note->n_descsz};
+                }
+                at = padded(at + note->n_descsz);
+            }
+        }
+        return 1;  // the program itself comes first
+    };
+    ::dl_iterate_phdr(search, &id);
+    return id;
+}
 
 std::size_t hash_of(std::string_view bytes) { return std::hash<std::string_view>()(bytes); }
 
@@ -37,10 +64,8 @@ void put(std::string& bytes, const std::vector<std::string>& names) {
 
 // The flags and the listener are no part of the program: they are taken from the profile each time.
 std::string key_of(const spec::Seccomp& profile) {
-    std::string key =
-        fmt::format("sampan seccomp cache {}, compiler {}, libseccomp {}, {}, calls to {}\n",
-                    format_version, seccomp_compiler_version, seccomp_library_version(), arch::name,
-                    arch::later_calls.back().number);
+    std::string key = "sampan seccomp cache\n";
+    key += build_id();
     put(key, verdict_of(profile.default_action));
     put(key, profile.architectures);
     put(key, profile.rules.size());
@@ -105,6 +130,7 @@ std::optional<BpfProgram> SeccompCacheEntry::read() const {
 }
 
 void SeccompCacheEntry::write(const BpfProgram& program) const {
+    if (build_id().empty()) return;  // the next build could not tell that the entry is not its own
     state_root_.make_dir(folder_name, 0700);
     Fd opened = state_root_.open(folder_name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
     if (!is_ours_alone(opened.status())) return;

@@ -1,5 +1,5 @@
 // A filter is, for each ABI, a binary search over runs of call numbers that share a verdict. A call
-// whose arguments matter leads to its rules, which are tried in order.
+// whose arguments matter leads to its rules, which are tried strictest first.
 //
 // libseccomp gives only the numbers. Its own code generator (2.5.4) merges rules that compare the
 // same argument wrongly, so that calls pass which no rule allows, and on some profiles never ends.
@@ -10,12 +10,12 @@
 #include <seccomp.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstddef>
 
 #include "arch/linux/error.hpp"
 #include "runtime/security/seccomp_assembler.hpp"
 #include "runtime/security/seccomp_numbers.hpp"
+#include "runtime/security/seccomp_rules.hpp"
 
 namespace sampan::security {
 namespace {
@@ -32,61 +32,24 @@ constexpr std::uint32_t numbers_per_abi = 1000;
 // From here on a number tells nothing of a call's age: x32 and ARM keep old calls there.
 constexpr std::uint32_t first_special_number = 512;
 
-// An action, and the conditions that must all hold for it.
-struct Clause {
-    std::vector<Condition> conditions;
-    Seccomp::Action action;
-};
-
-// As under runc, a rule that tests an argument twice is a list of alternatives.
-std::vector<Clause> clauses_of(const Seccomp::Rule& rule) {
-    std::size_t arguments = 0;
-    for (const Condition& condition : rule.conditions) {
-        if (condition.index > 5) fail("a system call has no argument {}", condition.index);
-        arguments |= std::size_t{1} << condition.index;
-    }
-    if (std::popcount(arguments) == std::ssize(rule.conditions)) {
-        return {{rule.conditions, rule.action}};
-    }
-    std::vector<Clause> clauses;
-    for (const Condition& condition : rule.conditions) {
-        clauses.push_back({{condition}, rule.action});
-    }
-    return clauses;
-}
-
-// The first argument of socketcall and ipc picks the call. ipc ignores all but its low 16 bits.
-Clause through_multiplexer(Clause clause, std::uint32_t selector) {
-    std::erase_if(clause.conditions, [](const Condition& old) { return old.index == 0; });
-    clause.conditions.push_back(
-        {.op = Operator::masked_eq, .value = 0xffff, .value_two = selector});
-    return clause;
-}
-
-// The clauses for each number that the profile names, in the order in which they are tried.
-using Calls = std::map<std::uint32_t, std::vector<Clause>>;
+// The clauses for each number that the profile names.
+using Calls = std::map<std::uint32_t, Clauses>;
 
 Calls calls_named_by(const Seccomp& profile, const SeccompAbi& abi) {
     CallTable table(abi);
     Calls calls;
-    const auto add = [&](std::uint32_t number, Clause clause) {
-        std::vector<Clause>& clauses = calls[number];
-        // As under runc, the first rule with no condition overrides all others, and one that only
-        // repeats the default action overrides none.
-        if (clause.action == profile.default_action) return;
-        if (!clauses.empty() && clauses.front().conditions.empty()) return;
-        if (clause.conditions.empty()) clauses.clear();
-        clauses.push_back(std::move(clause));
+    const auto add = [](Clauses& all, const Clauses& more) {
+        all.insert(all.end(), more.begin(), more.end());
     };
-    for (const Seccomp::Rule& rule : profile.rules) {
-        const std::vector<Clause> clauses = clauses_of(rule);
-        for (const std::string& name : rule.names) {
-            const auto [direct, multiplexer, selector] = table.numbers_of(name);
-            for (const Clause& clause : clauses) {
-                if (direct) add(*direct, clause);
-                if (multiplexer) add(*multiplexer, through_multiplexer(clause, selector));
-            }
-        }
+    std::vector<std::pair<CallTable::Numbers, Clauses>> multiplexed;
+    for (const auto& [name, clauses] : clauses_by_call(profile)) {
+        const CallTable::Numbers numbers = table.numbers_of(name);
+        if (numbers.direct) add(calls[*numbers.direct], clauses);
+        if (numbers.multiplexer) multiplexed.emplace_back(numbers, clauses);
+    }
+    for (const auto& [numbers, clauses] : multiplexed) {
+        Clauses& all = calls[numbers.multiplexer.value_or(0)];
+        add(all, through_multiplexer(clauses, all, numbers.selector, profile.default_action));
     }
     return calls;
 }
@@ -100,7 +63,50 @@ public:
           is_wide_((abi.audit_arch & __AUDIT_ARCH_64BIT) != 0 && !abi.name.ends_with("32")),
           is_little_endian_((abi.audit_arch & __AUDIT_ARCH_LE) != 0) {}
 
-    Label emit(const Condition& condition, Label yes, Label no) const {
+    // The clauses are tried in their order.
+    Label emit(std::span<const Clause> clauses, Label next) const {
+        while (!clauses.empty()) {
+            const Clause& last = clauses.back();
+            Label verdict = code_.verdict(verdict_of(last.action));
+            std::size_t count = 1;
+            while (count < clauses.size() && are_one_list(last, clauses.last(count + 1).front())) {
+                ++count;
+            }
+            if (verdict != next && count > 1) {
+                next = one_of(clauses.last(count), verdict, next);
+            } else if (verdict != next) {
+                for (const Condition& test : last.conditions)
+                    verdict = compare(test, verdict, next);
+                next = verdict;
+            }
+            clauses = clauses.first(clauses.size() - count);
+        }
+        return next;
+    }
+
+private:
+    enum Half { low = 0, high = 32 };
+
+    // Whether two clauses differ only in the low half of the value that an argument must have.
+    static bool are_one_list(const Clause& left, const Clause& right) {
+        if (left.conditions.size() != 1 || right.conditions.size() != 1) return false;
+        const Condition& one = left.conditions[0];
+        const Condition& other = right.conditions[0];
+        return left.action == right.action && one.op == Operator::eq && other.op == Operator::eq &&
+               one.index == other.index && half_of(one.value, high) == half_of(other.value, high);
+    }
+
+    // One branch for each value, so that a long list of ioctls fits the kernel's limit.
+    Label one_of(std::span<const Clause> list, Label yes, Label no) const {
+        const Condition& first = list.front().conditions[0];
+        if (is_wide_) yes = equal_half(first.index, high, UINT64_MAX, first.value, yes, no);
+        for (const Clause& clause : list) {
+            no = code_.branch(BPF_JEQ, half_of(clause.conditions[0].value, low), yes, no);
+        }
+        return code_.load(offset_of(first.index, low), no);
+    }
+
+    Label compare(const Condition& condition, Label yes, Label no) const {
         const auto [index, op, value, value_two] = condition;
         switch (op) {
             case Operator::eq: return equal(index, UINT64_MAX, value, yes, no);
@@ -113,9 +119,6 @@ public:
         }
         fail("unknown operator");
     }
-
-private:
-    enum Half { low = 0, high = 32 };
 
     static std::uint32_t half_of(std::uint64_t value, Half half) {
         return static_cast<std::uint32_t>(value >> half);
@@ -131,8 +134,6 @@ private:
         const std::uint32_t offset = offset_of(index, half);
         const std::uint32_t bits = half_of(mask, half);
         if (bits == 0) return yes;
-        // A list of allowed values then costs one load, and one branch for each value.
-        if (bits == UINT32_MAX) no = code_.past_load(offset, no);
         const Label test = code_.branch(BPF_JEQ, half_of(value, half), yes, no);
         return code_.load(offset, bits == UINT32_MAX ? test : code_.mask(bits, test));
     }
@@ -219,15 +220,8 @@ void route_abi(const Seccomp& profile, const SeccompAbi& abi, BpfAssembler& code
 
     const Comparisons comparisons(code, abi);
     for (const auto& [number, clauses] : calls) {
-        Label next = otherwise;
-        for (auto clause = clauses.rbegin(); clause != clauses.rend(); ++clause) {
-            Label rest = code.verdict(verdict_of(clause->action));
-            for (const Condition& condition : clause->conditions) {
-                rest = comparisons.emit(condition, rest, next);
-            }
-            next = rest;
-        }
-        routes.set(number, number, next);
+        const Clauses tried = strictest_first(clauses, profile.default_action);
+        routes.set(number, number, comparisons.emit(tried, otherwise));
     }
 }
 
@@ -241,14 +235,6 @@ std::vector<SeccompAbi> listed_abis(const Seccomp& profile, std::span<const Secc
 }
 
 }  // namespace
-
-std::uint32_t verdict_of(Seccomp::Action action) {
-    // In the order of Action::Kind.
-    constexpr std::array<std::uint32_t, 8> verdicts{
-        SCMP_ACT_KILL_THREAD, SCMP_ACT_KILL_PROCESS, SCMP_ACT_TRAP, SCMP_ACT_ERRNO(0),
-        SCMP_ACT_TRACE(0),    SCMP_ACT_ALLOW,        SCMP_ACT_LOG,  SCMP_ACT_NOTIFY};
-    return verdicts.at(static_cast<std::size_t>(action.kind)) | action.data;
-}
 
 BpfProgram compile_seccomp(const Seccomp& profile, std::span<const SeccompAbi> abis) {
     BpfAssembler code;

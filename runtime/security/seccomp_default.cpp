@@ -78,7 +78,6 @@ constexpr std::string_view allowed_calls =
     // Sockets
     "accept accept4 bind connect getpeername getsockname getsockopt listen recv recvfrom recvmmsg "
     "recvmmsg_time64 recvmsg send sendmmsg sendmsg sendto setsockopt shutdown socketcall "
-    "socketpair "
     // System V and POSIX IPC
     "ipc mq_getsetattr mq_notify mq_open mq_timedreceive mq_timedreceive_time64 mq_timedsend "
     "mq_timedsend_time64 mq_unlink msgctl msgget msgrcv msgsnd semctl semget semop semtimedop "
@@ -135,6 +134,8 @@ Seccomp default_seccomp_profile() {
     for (const unsigned family : {AF_UNIX, AF_INET, AF_INET6, AF_NETLINK, AF_PACKET}) {
         profile.rules.push_back(allow_if("socket", {.value = family}));
     }
+    // It would make two sockets of any family before it found that they cannot be paired.
+    profile.rules.push_back(allow_if("socketpair", {.value = AF_UNIX}));
     return profile;
 }
 

@@ -36,6 +36,11 @@ std::string seccomp_library_version() {
     return fmt::format("{}.{}.{}", version->major, version->minor, version->micro);
 }
 
+bool is_call_of_any_cpu(const std::string& name) {
+    return seccomp_syscall_resolve_name(name.c_str()) != __NR_SCMP_ERROR ||
+           arch::later_call_number(name) != 0;
+}
+
 CallTable::CallTable(const arch::SeccompAbi& abi) : token_(token_of(abi)), base_(abi.base) {}
 
 CallTable::Numbers CallTable::numbers_of(const std::string& name) {

@@ -10,6 +10,8 @@
 
 namespace sampan::security {
 
+bool is_call_of_any_cpu(const std::string& name);
+
 class CallTable {
 public:
     explicit CallTable(const arch::SeccompAbi& abi);

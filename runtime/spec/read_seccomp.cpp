@@ -20,25 +20,37 @@ Seccomp::Action read_action(Value name, Value errno_field, bool has_listener) {
     return {.kind = kind, .data = errno_field.in_range<std::uint16_t>(0, most)};
 }
 
+// Some writers leave out a number that is 0.
 Seccomp::Condition read_condition(Value condition) {
-    return {.index = condition["index"].in_range(0U, 5U),
+    return {.index = condition["index"] ? condition["index"].in_range(0U, 5U) : 0,
             .op = one_of(condition["op"], seccomp_operators).meaning,
-            .value = condition["value"].as<std::uint64_t>(),
+            .value = condition["value"].or_else<std::uint64_t>(0),
             .value_two = condition["valueTwo"].or_else<std::uint64_t>(0)};
 }
 
 Seccomp::Rule read_rule(Value rule, bool has_listener) {
-    if (rule["names"].elements().empty()) rule["names"].reject("must name a system call");
-    return {.names = rule["names"].strings(),
-            .action = read_action(rule["action"], rule["errnoRet"], has_listener),
-            .conditions = rule["args"].map(read_condition)};
+    const Value names = rule["names"];
+    Seccomp::Rule result{.names = names.strings(),
+                         .action = read_action(rule["action"], rule["errnoRet"], has_listener),
+                         .conditions = rule["args"].map(read_condition)};
+    // With the key misspelt, a call that was to be denied would pass.
+    if (!names && result.action.kind != Kind::allow) {
+        names.reject("must name a system call");
+    } else if (result.names.empty()) {
+        names.caution("names no system call, so the rule is ignored");
+    }
+    return result;
 }
 
 // Some tools write an empty profile for "unconfined", and runc takes it so.
 bool is_blank(Value seccomp) {
-    const std::size_t fields = seccomp.members().size();
-    return fields == 0 ||
-           (fields == 1 && seccomp["defaultAction"].or_else<std::string_view>("?").empty());
+    for (const Value field : seccomp.members()) {
+        const bool is_empty = !field ||
+                              (field.key() == "defaultAction" && optional_text(field).empty()) ||
+                              (field.key() == "syscalls" && field.elements().empty());
+        if (!is_empty) return false;
+    }
+    return true;
 }
 
 }  // namespace
@@ -50,7 +62,7 @@ std::optional<Seccomp> read_seccomp(Value seccomp) {
     result.listener_metadata = optional_text(seccomp["listenerMetadata"]);
     const bool has_listener = !result.listener_path.empty();
     if (!has_listener && !result.listener_metadata.empty()) {
-        seccomp["listenerMetadata"].reject("needs listenerPath");
+        seccomp["listenerMetadata"].caution("is ignored without listenerPath");
     }
     result.default_action =
         read_action(seccomp["defaultAction"], seccomp["defaultErrnoRet"], has_listener);

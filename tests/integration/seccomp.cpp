@@ -4,6 +4,7 @@
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/ptrace.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -11,7 +12,7 @@
 #include <map>
 
 #include "arch/arch.hpp"
-#include "tests/support/bundle.hpp"
+#include "tests/support/checks.hpp"
 #include "tests/support/terminal.hpp"
 
 namespace sampan::test {
@@ -171,6 +172,45 @@ TEST_CASE("seccomp conditions on two arguments must both hold; two on one are al
     CHECK(outcomes(bundle, {"sched_yield 0 0", "sched_yield 1 0", "sched_yield 0 2",
                             "sched_yield 1 2"}) == "ok ok ok EXDEV ");
     CHECK(outcomes(bundle, {"umask 1", "umask 2", "umask 3"}) == "EMLINK EMLINK ok ");
+}
+
+TEST_CASE("a seccomp deny holds after a wider allow", "[seccomp]") {
+    Bundle bundle;
+    add_rule(bundle, {"socket"}, "LOG")["args"].push_back(condition(0, "GT", 1));
+    deny(bundle, "socket", EXDEV)["args"].push_back(condition(0, "EQ", AF_INET6));
+    const auto socket = [](int family) { return fmt::format("socket {} {}", family, +SOCK_DGRAM); };
+    CHECK(outcomes(bundle, {socket(AF_INET), socket(AF_INET6)}) == "ok EXDEV ");
+}
+
+TEST_CASE("each container hears of a seccomp rule that is not applied", "[seccomp]") {
+    ONLY_SAMPAN;
+    Bundle bundle;
+    add_rule(bundle, {"umask"}, "LOG");
+    add_rule(bundle, {"umask", "ptarce"}, "ERRNO");
+    add_rule(bundle, {}, "ERRNO");
+    for (int turn = 0; turn < 2; ++turn) {
+        const Result result = bundle.run({"probe", "syscall", "umask"});
+        CHECK(result.ok() == "EPERM\n");
+        CHECK_THAT(result.err, Contains("syscalls[0]: not applied to umask") &&
+                                   Contains("no CPU has the call ptarce") &&
+                                   Contains("syscalls[2].names"));
+    }
+}
+
+TEST_CASE("the profile of spec --seccomp leaves no way to a socket through socketcall",
+          "[seccomp]") {
+    ONLY_SAMPAN;
+    const Scratch written;
+    Bundle bundle;
+    bundle.call({"spec", "--bundle", written.path(), "--seccomp"}).ok();
+    profile(bundle) = Json::parse(read_file(written.path("config.json")))["linux"]["seccomp"];
+    CHECK(outcomes(bundle, {"socket 40", "socketpair 40"}) == "EPERM EPERM ");
+    for (const OtherAbi& abi : other_abis()) {
+        if (::seccomp_syscall_resolve_name_arch(abi.token, "socketcall") < 0) continue;
+        // The kernel would find no arguments at address 0.
+        CHECK(abi.call_in(bundle, "socketcall", 1) == EPERM);   // socket
+        CHECK(abi.call_in(bundle, "socketcall", 2) == EFAULT);  // bind
+    }
 }
 
 TEST_CASE("each seccomp action does what it says", "[seccomp]") {
@@ -340,6 +380,41 @@ TEST_CASE("notification that cannot be honoured is refused, and the program neve
                Refuses(has_later_calls() ? "nobody: no such file" : "NOTIFY needs Linux 5.0"));
     CHECK_FALSE(exists(bundle.rootfs("/ran")));
     CHECK(bundle.leftovers() == "");
+}
+
+TEST_CASE("check finds a fault in each seccomp profile that cannot run", "[seccomp]") {
+    ONLY_SAMPAN;
+    Bundle bundle;
+    const Listener agent(bundle.path("agent"));
+    bundle.save({"true"});
+    bundle.call({"check", bundle.path()}).ok();
+    profile(bundle)["listenerPath"] = agent.path();
+    SECTION("NOTIFY by default") { profile(bundle)["defaultAction"] = "SCMP_ACT_NOTIFY"; }
+    SECTION("NOTIFY for sendmsg") { add_rule(bundle, {"sendmsg"}, "NOTIFY"); }
+    SECTION("no execve") { deny(bundle, "execve", EXDEV); }
+    SECTION("no agent") {
+        add_rule(bundle, {"umask"}, "NOTIFY");
+        profile(bundle)["listenerPath"] = bundle.path("nobody");
+    }
+    CHECK(bundle.run({"true"}).code != 0);
+    const Result checked = bundle.call({"check", bundle.path()});
+    CHECK(checked.code == 1);
+    CHECK_THAT(checked.out, Contains("linux.seccomp"));
+}
+
+TEST_CASE("a compiled seccomp filter serves only the build that compiled it", "[seccomp]") {
+    ONLY_SAMPAN;
+    Bundle bundle;
+    deny(bundle, "umask", EXDEV);
+    CHECK(outcomes(bundle, {"umask"}) == "EXDEV ");
+    // The end of the build id's header, as a little-endian CPU has it: its type and its owner.
+    std::string program = read_file(runtime_path());
+    const std::size_t note = program.find(std::string_view("\3\0\0\0GNU\0", 8));
+    program.at(note + 8) ^= 1;
+    bundle.runtime = bundle.path("rebuilt");
+    write_file(bundle.runtime, program, 0755);
+    CHECK(outcomes(bundle, {"umask"}) == "EXDEV ");
+    CHECK(names_in(bundle.state_root + "/.seccomp").size() == 2);
 }
 
 TEST_CASE("a compiled seccomp filter is reused, but never for another profile or when damaged",

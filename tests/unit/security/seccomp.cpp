@@ -15,6 +15,7 @@
 #include "arch/linux/error.hpp"
 #include "runtime/security/seccomp_cache.hpp"
 #include "runtime/security/seccomp_default.hpp"
+#include "runtime/security/seccomp_rules.hpp"
 #include "tests/support/test.hpp"
 #include "tests/unit/security/seccomp_machine.hpp"
 
@@ -135,13 +136,16 @@ public:
                                 otherwise.kind != Kind::trace;
             return denies && is_newer(call.number) ? SCMP_ACT_ERRNO(ENOSYS) : verdict_of(otherwise);
         }
-        for (const bool conditional : {false, true}) {
-            for (const Seccomp::Rule* rule : rules_.at(call.number)) {
-                if (rule->conditions.empty() == conditional || rule->action == otherwise) continue;
-                if (matches(*rule, call, abi_)) return verdict_of(rule->action);
-            }
+        const Seccomp::Rule* winner = nullptr;
+        const auto rank = [&](const Seccomp::Rule* rule) {
+            return std::tuple(static_cast<std::int32_t>(verdict_of({rule->action.kind})),
+                              rule->action == otherwise, !rule->conditions.empty());
+        };
+        for (const Seccomp::Rule* rule : rules_.at(call.number)) {
+            if (!matches(*rule, call, abi_)) continue;
+            if (winner == nullptr || rank(rule) < rank(winner)) winner = rule;
         }
-        return verdict_of(otherwise);
+        return verdict_of(winner != nullptr ? winner->action : otherwise);
     }
 
 private:
@@ -195,6 +199,9 @@ public:
                 rule.conditions.push_back(
                     {index, static_cast<Operator>(below(7)), value(), value()});
             }
+            if (below(4) > 0) continue;
+            rule.conditions.resize(1 + below(6));  // a list of values
+            for (auto& condition : rule.conditions) condition = {.index = 1, .value = value()};
         }
         return result;
     }
@@ -322,7 +329,7 @@ TEST_CASE("seccomp: the default profile is short, quick, and open to the kernel'
         if (!judgement.is_constant) ++depend_on_arguments;
         most_steps = std::max(most_steps, judgement.steps);
     }
-    CHECK(depend_on_arguments == 3);  // clone, personality and socket
+    CHECK(depend_on_arguments == 4);  // clone, personality, socket and socketpair
     CHECK(most_steps <= 24);
     const bool has_cacheflush = seccomp_syscall_resolve_name("cacheflush") >= 0;
     if (has_cacheflush) CHECK(std::ranges::count(profile.rules.front().names, "cacheflush") == 1);
@@ -338,8 +345,12 @@ TEST_CASE("seccomp: what cannot be honoured is refused by name") {
     CHECK_THROWS_WITH(filter_for({.rules = {{{"read"}, refuse}, {{"sendmsg"}, notify}}}),
                       Contains("syscalls[1]") && Contains("sendmsg"));
     Seccomp huge;
-    for (unsigned value = 0; value < 3000; ++value) {
+    for (unsigned value = 0; value < 5000; ++value) {
         huge.rules.push_back({{"ioctl"}, refuse, {{.index = 1, .value = value}}});
+        if (value != 3000) continue;
+        const BpfProgram fits = compile(huge, pc);
+        CHECK(verdict(fits, x86_64, 16, {0, 1234}) == SCMP_ACT_ERRNO(EPERM));
+        CHECK(verdict(fits, x86_64, 16, {0, 3001}) == SCMP_ACT_ALLOW);
     }
     CHECK_THROWS_WITH(filter_for(huge), Contains("the kernel takes 4096"));
 }
