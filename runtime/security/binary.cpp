@@ -1,16 +1,27 @@
+// There are three files to start again from, and the first that can be had serves:
+//
+// - A copy in /run that all commands of this binary share, seen through an overlay.
+// - A sealed copy in memory, which costs each command a millisecond.
+// - The binary itself through an overlay, where no copy may be written. Unlike a plain execve, that
+//   does not keep `cp` from overwriting it, and whatever runs from it then crashes.
 #include "runtime/security/binary.hpp"
 
 #include <linux/magic.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include <climits>
+#include <algorithm>
+#include <map>
 
 #include "arch/arch.hpp"
+#include "arch/linux/calls.hpp"
 #include "arch/linux/dir.hpp"
+#include "arch/linux/environment.hpp"
 #include "arch/linux/error.hpp"
 #include "libns/kernel_abi.hpp"
 #include "libns/place.hpp"
@@ -19,6 +30,8 @@ namespace sampan::security {
 namespace {
 
 constexpr const char* own_binary = "/proc/self/exe";
+constexpr const char* shared_folder = "/run/sampan-bin";
+constexpr std::size_t most_shared_copies = 4;
 constexpr int all_seals = F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE;
 constexpr unsigned mfd_exec = 0x10;
 
@@ -27,47 +40,148 @@ bool is_sealed(const Fd& binary) {
     return seals >= 0 && (seals & all_seals) == all_seals;
 }
 
+std::string own_path() {
+    return ns::read_link(Dir::current().open(own_binary, O_PATH | O_NOFOLLOW));
+}
+
 // The overlay below is mounted nowhere, so the kernel shows its file as lying in "/".
-bool is_on_own_overlay(const Fd& binary, const std::string& path) {
-    if (path.rfind('/') != 0 || binary.filesystem() != OVERLAYFS_SUPER_MAGIC) return false;
+bool is_on_own_overlay(const Fd& binary) {
+    if (binary.filesystem() != OVERLAYFS_SUPER_MAGIC || own_path().rfind('/') != 0) return false;
     struct statvfs mount {};
     check(::fstatvfs(binary.get(), &mount), "examine {}", own_binary);
     return (mount.f_flag & ST_RDONLY) != 0;
 }
 
-// An overlay with no upper layer cannot be made writable, as a read-only bind can, and costs no
-// copy. Empty if the kernel or our rights do not allow one.
-Fd open_through_overlay(const Fd& binary, const std::string& path) {
-    const std::size_t slash = path.rfind('/');
-    if (path.find_first_of(":,\\") != std::string::npos || slash == std::string::npos) return {};
+// An engine need not pass its environment on, so a file says it too.
+bool host_wants_sealed_copy() {
+    return environment_variable("SAMPAN_SEALED_COPY") == "1" ||
+           Dir::current().open_or_errno("/etc/sampan/sealed-copy", O_PATH);
+}
+
+// An overlay with no upper layer cannot be made writable, as a read-only bind can. Empty if the
+// kernel or our rights do not allow one.
+Fd open_through_overlay(const std::string& folder, const std::string& name) {
+    if (folder.find_first_of(":,\\") != std::string::npos) return {};
     // It takes two layers. Nothing is read from the second.
-    const std::string layers = path.substr(0, slash + 1) + ":/etc";
+    const std::string layers = folder + ":/etc";
     Fd mount =
         ns::mount_detached("overlay", {{"lowerdir", layers.c_str()}, {"xino", "off"}},
                            ns::abi::attr_read_only | ns::abi::attr_nodev | ns::abi::attr_nosuid);
     if (!mount) return {};
-    const Dir top(std::move(mount), "");
-    Fd view = top.open_or_errno(path.substr(slash + 1), O_PATH | O_NOFOLLOW);
-    // An upgrade may have put another file there.
-    if (!view || view.status().st_ino != binary.status().st_ino) return {};
-    return view;
+    return Dir(std::move(mount), "").open_or_errno(name, O_PATH | O_NOFOLLOW);
+}
+
+// The caller's RLIMIT_FSIZE is meant for its own files, and the container inherits it unchanged.
+class RoomToWrite {
+public:
+    explicit RoomToWrite(off_t size) {
+        check(::getrlimit(RLIMIT_FSIZE, &before_), "read RLIMIT_FSIZE");
+        const auto needed = std::max(static_cast<rlim_t>(size), before_.rlim_cur);
+        const rlimit enough{needed, std::max(needed, before_.rlim_max)};
+        if (::setrlimit(RLIMIT_FSIZE, &enough) == 0) return;
+        fail_with(EFBIG, "copy its {} bytes, with a hard RLIMIT_FSIZE of {}", size,
+                  before_.rlim_max);
+    }
+    RoomToWrite(const RoomToWrite&) = delete;
+    RoomToWrite& operator=(const RoomToWrite&) = delete;
+    ~RoomToWrite() { ::setrlimit(RLIMIT_FSIZE, &before_); }
+
+private:
+    rlimit before_{};
+};
+
+void copy(const Fd& binary, const Fd& target) {
+    const off_t size = binary.status().st_size;
+    const RoomToWrite room(size);
+    for (off_t done = 0; done < size;) {
+        const auto rest = static_cast<std::size_t>(size - done);
+        const auto copy_some = [&] { return ::sendfile(target.get(), binary.get(), &done, rest); };
+        if (check(retry(copy_some), "copy it") == 0) fail("it has shrunk");
+    }
+}
+
+bool is_ours_alone(const struct stat& status) {
+    return status.st_uid == ::geteuid() && (status.st_mode & (S_IRWXG | S_IRWXO)) == 0;
+}
+
+// What runs from a copy that is removed keeps it.
+void drop_oldest_copies(const Dir& folder) {
+    std::multimap<time_t, std::string> by_age;
+    for (const Dir::Entry& entry : folder.list()) {
+        if (!entry.name.starts_with("sampan-")) continue;
+        const std::optional<struct stat> status = folder.try_stat(entry.name);
+        by_age.emplace(status ? status->st_mtime : 0, entry.name);
+    }
+    for (; by_age.size() >= most_shared_copies; by_age.erase(by_age.begin())) {
+        folder.try_remove(by_age.begin()->second);
+    }
+}
+
+// False if the folder is not ours, or if another command has made the copy or is making it.
+bool make_shared_copy(const Fd& binary, const std::string& name) {
+    const UmaskGuard mask(0077);
+    Dir::current().make_dir(shared_folder, 0700);
+    Fd opened = Dir::current().open(shared_folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+    if (!is_ours_alone(opened.status()) || ::flock(opened.get(), LOCK_EX | LOCK_NB) < 0)
+        return false;
+    const Dir folder(std::move(opened), shared_folder);
+    if (folder.try_stat(name)) return false;
+    drop_oldest_copies(folder);
+    folder.try_remove("draft");  // of a command that was killed
+    try {
+        const Fd draft = folder.open("draft", O_WRONLY | O_CREAT | O_EXCL, 0500);
+        copy(binary, draft);
+        check(::fsync(draft.get()), "store the copy");  // /run may be on a disk
+    } catch (const Error&) {
+        folder.try_remove("draft");
+        throw;
+    }
+    folder.rename("draft", name);
+    return true;
+}
+
+// The binary cannot be written while it runs, and any later write changes its ctime.
+Fd open_shared_copy(const Fd& binary) {
+    const struct stat original = binary.status();
+    const std::string name =
+        fmt::format("sampan-{:x}-{:x}-{:x}-{:x}", original.st_dev, original.st_ino,
+                    original.st_ctim.tv_sec, original.st_ctim.tv_nsec);
+    Fd view = open_through_overlay(shared_folder, name);
+    try {
+        if (!view && kernel_has("fsopen") && make_shared_copy(binary, name)) {
+            view = open_through_overlay(shared_folder, name);
+        }
+    } catch (const Error&) {
+        // /run is full, read-only or another user's.
+    }
+    if (!view) return {};
+    const struct stat found = view.status();
+    return is_ours_alone(found) && found.st_size == original.st_size ? std::move(view) : Fd();
 }
 
 Fd make_sealed_copy(const Fd& binary) {
     constexpr unsigned flags = MFD_CLOEXEC | MFD_ALLOW_SEALING;
-    Fd copy(::memfd_create("sampan", flags | mfd_exec));
-    if (!copy && errno == EINVAL) copy = Fd(::memfd_create("sampan", flags));
-    check(copy.get(), "make a file in memory (see vm.memfd_noexec)");
-    const auto copy_some = [&] { return ::sendfile(copy.get(), binary.get(), nullptr, INT_MAX); };
-    while (check(retry(copy_some), "copy it") > 0) {
-    }
-    check(::fcntl(copy.get(), F_ADD_SEALS, all_seals), "seal the copy");
-    return copy;
+    Fd sealed(::memfd_create("sampan", flags | mfd_exec));
+    if (!sealed && errno == EINVAL) sealed = Fd(::memfd_create("sampan", flags));
+    check(sealed.get(), "make a file in memory (see vm.memfd_noexec)");
+    copy(binary, sealed);
+    check(::fcntl(sealed.get(), F_ADD_SEALS, all_seals), "seal the copy");
+    return sealed;
+}
+
+Fd open_original(const Fd& binary) {
+    const std::string path = own_path();
+    const std::size_t leaf = path.rfind('/') + 1;
+    Fd view = open_through_overlay(path.substr(0, leaf), path.substr(leaf));
+    // An upgrade may have put another file there.
+    return view && view.status().st_ino == binary.status().st_ino ? std::move(view) : Fd();
 }
 
 // Returns only if it fails.
 long execute(const Fd& file, char** argv) {
-    return ::syscall(arch::calls.execveat, file.get(), "", argv, environ, AT_EMPTY_PATH);
+    ::syscall(arch::calls.execveat, file.get(), "", argv, environ, AT_EMPTY_PATH);
+    // TOMOYO looks up the name that execveat gives the file, /dev/fd/N, which a host may lack.
+    return ::execve(fmt::format("/proc/self/fd/{}", file.get()).c_str(), argv, environ);
 }
 
 }  // namespace
@@ -75,14 +189,18 @@ long execute(const Fd& file, char** argv) {
 void run_from_protected_binary(char** argv) {
     in_context("protect sampan's binary", [&] {
         const Fd binary = Dir::current().open(own_binary, O_RDONLY);
-        const std::string path =
-            ns::read_link(Dir::current().open(own_binary, O_PATH | O_NOFOLLOW));
-        if (is_on_own_overlay(binary, path) || is_sealed(binary)) {
-            ::prctl(PR_SET_NAME, "sampan");  // older kernels call it by a descriptor's number
+        if (is_on_own_overlay(binary) || is_sealed(binary)) {
+            ::prctl(PR_SET_NAME, "sampan");  // the kernel calls it by the copy's name or number
             return;
         }
-        if (const Fd view = open_through_overlay(binary, path)) execute(view, argv);
-        check(execute(make_sealed_copy(binary), argv), "run the copy");
+        const bool may_share = !host_wants_sealed_copy();
+        if (const Fd view = may_share ? open_shared_copy(binary) : Fd()) execute(view, argv);
+        try {
+            check(execute(make_sealed_copy(binary), argv), "run the copy");
+        } catch (const Error&) {
+            if (const Fd view = may_share ? open_original(binary) : Fd()) execute(view, argv);
+            throw;
+        }
     });
 }
 
