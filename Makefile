@@ -1,5 +1,6 @@
 # make              build/sampan
 # make ARCH=CPU     build/CPU/sampan, for a CPU of the table below
+# CPPFLAGS, CXXFLAGS and LDFLAGS add to what the build needs. `make install-strip` strips.
 # docs/architecture.md lists the targets that test, and docs/performance.md those that measure.
 
 VERSION := 0.1.0
@@ -20,8 +21,8 @@ BUILD := $(OUT)/$(ARCH)
 CXX := $(TRIPLET)-g++
 SYSROOT := $(SAMPAN_CACHE)/sysroot/$(ARCH)
 SYSROOT_READY := $(SYSROOT)/ready
-CPPFLAGS += -isystem $(SYSROOT)/usr/include
-LDFLAGS += -L$(SYSROOT)/usr/lib/$(TRIPLET)
+INCLUDES := -isystem $(SYSROOT)/usr/include
+LIBRARY_PATH_FLAGS := -L$(SYSROOT)/usr/lib/$(TRIPLET)
 endif
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
@@ -32,8 +33,8 @@ endif
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wno-missing-field-initializers \
 	-Wno-psabi $(if $(WERROR),-Werror)
 LANGUAGE := -std=c++20 -I. -D_FILE_OFFSET_BITS=64
-HARDENING := -fstack-protector-strong -fstack-clash-protection -D_FORTIFY_SOURCE=3 \
-	-D_GLIBCXX_ASSERTIONS
+HARDENING := -fstack-protector-strong -fstack-clash-protection \
+	$(if $(findstring _FORTIFY_SOURCE,$(CPPFLAGS) $(CXXFLAGS)),,-D_FORTIFY_SOURCE=3) -D_GLIBCXX_ASSERTIONS
 # A command lives for a millisecond or two, and spends more of it on page faults than in its code.
 CXXFLAGS ?= -Os
 PRODUCT_FLAGS = $(HARDENING) -ffunction-sections -fdata-sections $(CXXFLAGS)
@@ -46,8 +47,10 @@ STATIC = $(if $(HAS_STATIC_PIE),-static-pie,-static)
 # Packed relocations are a thirtieth of the size. Only these two linkers' targets know them.
 STATIC += $(if $(filter x86_64-% i686-%,$(MACHINE)),-z pack-relative-relocs)
 # glibc warns of calls that would need dlopen or NSS at run time: that must break the build.
-LINK_FLAGS = $(STATIC) -Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections,--fatal-warnings $(LDFLAGS)
-LIBRARIES := -lseccomp -lcap
+LINK_FLAGS = $(STATIC) -Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections,--fatal-warnings \
+	$(CXXFLAGS) $(LDFLAGS)
+# The build id keys the cache of seccomp filters.
+LIBRARIES := -Wl,--build-id $(LIBRARY_PATH_FLAGS) -lseccomp -lcap
 
 sources = $(sort $(shell find $(1) -name '*.cpp' 2>/dev/null))
 objects = $(patsubst %.cpp,$(BUILD)/obj/%.o,$(call sources,$(1)))
@@ -67,7 +70,7 @@ $(BUILD)/sampan: $(call objects,runtime/cli) $(CORE) $(BASE)
 
 $(BUILD)/obj/%.o: %.cpp Makefile | $(SYSROOT_READY)
 	@mkdir -p $(@D)
-	$(LAUNCHER) $(CXX) $(LANGUAGE) $(CPPFLAGS) $(WARNINGS) $(FLAGS) -MMD -MP -c -o $@ $<
+	$(LAUNCHER) $(CXX) $(LANGUAGE) $(INCLUDES) $(DEFINES) $(CPPFLAGS) $(WARNINGS) $(FLAGS) -MMD -MP -c -o $@ $<
 
 FLAGS = $(PRODUCT_FLAGS)
 $(BUILD)/obj/runtime/spec/json_%.o: FLAGS += -O2
@@ -75,7 +78,7 @@ $(BUILD)/obj/tests/%.o: FLAGS = $(TEST_FLAGS)
 $(BUILD)/obj/tests/tools/%.o $(BUILD)/obj/tests/bench/%.o: FLAGS = -O2
 
 # The stamp's name holds the commit, so that a new one builds this object again.
-$(BUILD)/obj/runtime/cli/version.o: CPPFLAGS += -DSAMPAN_VERSION='"$(VERSION)"' -DSAMPAN_COMMIT='"$(COMMIT)"'
+$(BUILD)/obj/runtime/cli/version.o: DEFINES := -DSAMPAN_VERSION='"$(VERSION)"' -DSAMPAN_COMMIT='"$(COMMIT)"'
 $(BUILD)/obj/runtime/cli/version.o: $(BUILD)/obj/version-$(VERSION)-$(COMMIT)
 $(BUILD)/obj/version-%:
 	@mkdir -p $(@D) && rm -f $(@D)/version-* && touch $@
@@ -119,14 +122,15 @@ STRIP ?= $(if $(TRIPLET),$(TRIPLET)-)strip
 # SOURCE:DESTINATION, below PREFIX/share.
 SHARED_FILES := $(foreach page,$(wildcard man/*.8),$(page):man/man8/$(notdir $(page))) \
 	packaging/copyright:doc/sampan/copyright \
+	packaging/apparmor:apparmor/extra-profiles/sampan \
 	packaging/completion/bash:bash-completion/completions/sampan \
 	packaging/completion/zsh:zsh/site-functions/_sampan \
 	packaging/completion/fish:fish/vendor_completions.d/sampan.fish
 DEB_ARCH = $(or $(ARCH),$(shell dpkg --print-architecture))
 
-.PHONY: install uninstall deb
-install: $(BUILD)/sampan
-	install -D -m 755 -s --strip-program=$(STRIP) $< "$(DESTDIR)$(PREFIX)/bin/sampan"
+.PHONY: install install-strip uninstall deb
+install install-strip: $(BUILD)/sampan
+	install -D -m 755 $(if $(filter %-strip,$@),-s --strip-program=$(STRIP)) $< "$(DESTDIR)$(PREFIX)/bin/sampan"
 	@for pair in $(SHARED_FILES); do \
 		install -D -m 644 "$${pair%:*}" "$(DESTDIR)$(PREFIX)/share/$${pair#*:}" || exit; done
 
@@ -137,7 +141,7 @@ uninstall:
 
 deb: $(BUILD)/sampan
 	rm -rf $(BUILD)/deb
-	$(MAKE) install PREFIX=/usr DESTDIR=$(BUILD)/deb
+	$(MAKE) install-strip PREFIX=/usr DESTDIR=$(BUILD)/deb
 	$(STRIP) --remove-section=.comment $(BUILD)/deb/usr/bin/sampan
 	VERSION=$(VERSION) COMMIT=$(COMMIT) CXX=$(CXX) DEB_ARCH=$(DEB_ARCH) SYSROOT=$(SYSROOT) \
 		packaging/make-deb $(BUILD)/deb $(OUT)/sampan_$(VERSION)_$(DEB_ARCH).deb

@@ -24,6 +24,17 @@ std::optional<std::string> own_status(std::string_view label) {
     return std::optional<std::string>(value_after(host_text("/proc/self/status"), label));
 }
 
+std::string apparmor_label() {
+    for (const char* path : {"/proc/self/attr/apparmor/current", "/proc/self/attr/current"}) {
+        try {
+            if (std::string label = host_text(path); !label.empty()) return label;
+        } catch (const Error&) {
+            // No security module answers there.
+        }
+    }
+    return "unconfined";
+}
+
 std::vector<KernelFeature> kernel_features(bool is_root) {
     // fsopen refuses any other user before it looks at its arguments. It came with open_tree.
     const bool has_fsopen = is_root ? kernel_has("fsopen") : kernel_has("open_tree");
@@ -193,6 +204,13 @@ std::string Machine::user_namespace_obstacle() const {
     if (host_text("/proc/sys/user/max_user_namespaces") == "0") return "user.max_user_namespaces";
     if (!is_root && host_text("/proc/sys/kernel/unprivileged_userns_clone") == "0") {
         return "kernel.unprivileged_userns_clone";
+    }
+    // Ubuntu leaves such a namespace without rights, unless the program has a profile.
+    if (!is_root && host_text("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") == "1" &&
+        apparmor_label() == "unconfined") {
+        return "kernel.apparmor_restrict_unprivileged_userns; or copy "
+               "share/apparmor/extra-profiles/sampan from /usr or /usr/local to /etc/apparmor.d, "
+               "and reload AppArmor";
     }
     return "";
 }
