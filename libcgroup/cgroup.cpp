@@ -1,6 +1,8 @@
 // The methods of Cgroup that make, limit and remove it.
 #include "libcgroup/cgroup.hpp"
 
+#include <algorithm>
+
 #include "arch/linux/error.hpp"
 #include "arch/linux/text.hpp"
 #include "libcgroup/devices.hpp"
@@ -8,6 +10,7 @@
 #include "libcgroup/limits.hpp"
 #include "libcgroup/owner.hpp"
 #include "libcgroup/pool/claim.hpp"
+#include "libcgroup/systemd/limits.hpp"
 #include "libcgroup/systemd/unit.hpp"
 #include "libcgroup/tree.hpp"
 #include "libcgroup/v1/prepare.hpp"
@@ -15,36 +18,6 @@
 
 namespace sampan::cgroup {
 namespace {
-
-std::vector<systemd::Property> unit_properties(std::span<const Batch> batches) {
-    std::vector<Write> writes;
-    for (const Batch& batch : batches) {
-        for (const Write& write : batch.writes.list) {
-            // systemd knows these on v2 only.
-            const bool is_v2_only = write.file.starts_with("cpuset.") || write.file == "cpu.idle";
-            if (!batch.member->is_v2 && is_v2_only) continue;
-            const bool lacks_bfq =
-                write.file == "io.bfq.weight" && !Node(*batch.member).has(write.file);
-            writes.push_back(lacks_bfq ? Write{.file = write.other_file, .value = write.other_value}
-                                       : write);
-        }
-    }
-    return systemd::properties_for(writes);
-}
-
-// Any change makes systemd write all its files again, even one whose value no property can hold.
-void tell_systemd(const Location& location, const std::vector<systemd::Property>& properties) {
-    const Member* blkio = find_v1(location, "blkio");
-    const Node node(blkio != nullptr ? *blkio : anchor_of(location));
-    const char* file = blkio != nullptr ? "blkio.bfq.weight" : "memory.oom.group";
-    const std::optional<std::string> before = node.try_read(file);
-    systemd::set_properties(location, properties);
-    if (before && node.try_read(file) != before) node.write(file, *before);
-}
-
-bool allows(const std::optional<Mark>& mark, const Location& location) {
-    return !mark || mark->owner == location.owner;
-}
 
 // Someone may have removed a cgroup of the pool while it was idle.
 Fd open_or_make(const Member& member, std::string_view file, int flags) {
@@ -54,49 +27,27 @@ Fd open_or_make(const Member& member, std::string_view file, int flags) {
     return node.open(file, flags);
 }
 
-bool shelters_others(const Location& location, const Fd& anchor) {
-    if (!anchor || anchor_of(location).new_levels == 0 || !has_children(anchor.get())) return false;
-    const std::vector<std::string> lodgers = find_lodgers(location);
-    if (lodgers.empty()) return false;
-    warn("the cgroup {} stays: another container is running in its {}",
-         Node(anchor_of(location)).path(), lodgers.front());
-    return true;
-}
-
-void remove_members(const Location& location, const std::optional<pool::Claim>& claim,
-                    bool with_parents) {
-    const auto remove_member = [&](const Member& member) {
-        if (member.new_levels == 0 || (claim && claim->rename_back(member))) return;
-        const Node node(member);
-        remove_cgroup(node);
-        if (with_parents) remove_while_empty(node.parent(), member.new_levels - 1);
-    };
-    // The anchor goes last: while it stands, whoever is given this path can tell whose it is.
-    const Member& anchor = anchor_of(location);
-    for (const Member& member : location.members) {
-        if (&member != &anchor) remove_member(member);
-    }
-    remove_member(anchor);
-    // What was someone else's is handed back as it was found.
-    const Member* freezer = find_home(location, "freezer");
-    if (freezer != nullptr && freezer->new_levels == 0) thaw_top(location);
-    if (anchor.new_levels == 0) clear_mark(location);
+// Under the anchor's lock. Another create may have adopted it since, or removed it and made its
+// own.
+bool is_still_left_over(const Location& location) {
+    const std::optional<Dir> anchor = open_anchor(location);
+    const std::optional<Mark> mark = anchor ? read_mark(anchor->fd()) : std::nullopt;
+    return mark && mark->owner == location.adopted_from;
 }
 
 }  // namespace
 
-bool Cgroup::is_ours() const {
-    if (location_.members.empty()) return true;
-    if (pool::keeps_slot_name(location_)) return !pool::has_given_back(location_);
-    return has_anchor_ || allows(read_mark(location_), location_);
+Ownership Cgroup::ownership() const { return {location_, is_creating_}; }
+
+void Cgroup::require_ownership() const {
+    const Ownership own = ownership();
+    for (const Member& member : location_.members) {
+        if (own.covers(member)) continue;
+        fail("the cgroup {} is no longer the container's", Node(member).path());
+    }
 }
 
 void Cgroup::give_up() { location_ = {.owner = location_.owner, .pool = location_.pool}; }
-
-void Cgroup::give_up_if_taken() {
-    if (location_.members.empty() || has_anchor_ || pool::keeps_slot_name(location_)) return;
-    if (!Node(anchor_of(location_)).processes().empty() && !read_mark(location_)) give_up();
-}
 
 template <typename Action>
 void Cgroup::contend(const Action& action) {
@@ -121,15 +72,20 @@ Fd Cgroup::make_anchor() {
         return open_or_make(anchor, "", O_RDONLY | O_DIRECTORY);
     }
     const bool has_unit = location_.driver == Driver::systemd;
-    const bool may_exist = anchor.new_levels == 0 || location_.is_adopted || has_unit;
-    const Fd lock = location_.is_adopted ? lock_anchor(location_) : Fd();
+    const bool is_adopted = !location_.adopted_from.empty();
+    // systemd does not remove the freezer's cgroup with the last unit of this name.
+    const bool may_be_left_over = is_adopted || (has_unit && !anchor.is_v2);
+    const std::optional<Fd> lock = may_be_left_over ? lock_anchor(location_) : Fd();
+    if (!lock) fail_with(ETIMEDOUT, "wait for the lock on the cgroup {}", node.path());
     contend([&] {
-        if ((has_unit && anchor.is_v2) || make_or_take(anchor) || may_exist) return;
+        if ((has_unit && anchor.is_v2) || make_or_take(anchor)) return;
+        if (is_adopted ? is_still_left_over(location_) : has_unit || anchor.new_levels == 0) return;
         fail_with(EEXIST, "make the cgroup {}, which another container has just taken",
                   node.path());
     });
+    if (anchor.new_levels == 0) require_writable(anchor);
     Fd directory = node.open("", O_RDONLY | O_DIRECTORY);
-    set_mark(directory, location_);
+    lacks_mark_ = !set_mark(directory.get(), location_);
     has_anchor_ = true;
     return directory;
 }
@@ -145,6 +101,7 @@ Fd Cgroup::make_v1(const Member& member) const {
 }
 
 Fd Cgroup::make_birthplace() {
+    is_creating_ = true;
     if (location_.driver != Driver::cgroupfs) return {};
     if (!location_.pool.empty()) slot_ = pool::claim(location_);
     if (find_v2(location_) == nullptr) return {};
@@ -159,7 +116,7 @@ std::vector<Fd> Cgroup::make(pid_t pid, const Resources& resources,
     const std::vector<Batch> limits =
         plan_limits(location_, with_present_values(location_, resources));
     if (location_.driver == Driver::systemd) {
-        std::vector<systemd::Property> all = unit_properties(limits);
+        std::vector<systemd::Property> all = systemd::first_properties(limits);
         for (const auto& [name, text] : properties) {
             all.push_back(systemd::parse_property(name, text));
         }
@@ -171,53 +128,36 @@ std::vector<Fd> Cgroup::make(pid_t pid, const Resources& resources,
         if (!member.is_v2) task_files.push_back(make_v1(member));
     }
     apply_limits(limits);
-    // Only now can it be seen which of its two files takes the weight.
-    const auto weight = resources.block_io.weight;
-    if (location_.driver == Driver::systemd && is_v2_alone(location_) && weight > 0) {
-        set({.block_io = {.weight = weight}, .unified = resources.unified});
-    }
+    if (location_.driver == Driver::systemd) systemd::complete_limits(location_, limits);
     return task_files;
 }
 
-const Identity& Cgroup::identify(pid_t) {
-    location_.identity = {.is_complete = true};
-    for (const Member& member : location_.members) {
-        const auto status = Dir::current().try_stat(Node(member).path());
-        location_.identity.inodes.push_back(status ? status->st_ino : 0);
+const Identity& Cgroup::identify(pid_t init) {
+    Identity identity{.is_complete = true};
+    for (const Member& member : location_.members) identity.inodes.push_back(Node(member).inode());
+    // Others may use a cgroup that is not sampan's, or one that cannot be told from theirs.
+    if (!location_.members.empty() && (anchor_of(location_).new_levels == 0 || lacks_mark_)) {
+        identity.namespaces = own_namespaces_of(init);
     }
-    return location_.identity;
+    return location_.identity = std::move(identity);
 }
 
 void Cgroup::set(const Resources& resources) const {
-    if (!is_ours()) fail("the cgroup now belongs to another container");
+    require_ownership();
     const std::vector<Batch> limits =
         plan_limits(location_, with_present_values(location_, resources));
     // The kernel judges the values first, so that systemd never keeps one that was refused.
     apply_limits(limits);
-    if (location_.driver != Driver::systemd || location_.members.empty()) return;
-    const std::vector<systemd::Property> properties = unit_properties(limits);
-    if (properties.empty()) return;
-    const auto tell = [&] { tell_systemd(location_, properties); };
-    // On v1 systemd denies every device and then allows them one by one, which no process must see.
-    find_v1(location_, "devices") != nullptr ? while_frozen(location_, tell) : tell();
-    apply_limits(limits);  // systemd rounds some
+    if (location_.driver == Driver::systemd) systemd::update_limits(location_, limits);
 }
 
 void Cgroup::set_devices(std::span<const DeviceRule> rules, bool rootless) const {
-    if (location_.driver == Driver::disabled) return;
-    const DevicePolicy policy = reduce_device_rules(rules);
-    const Member* member = find_home(location_, "devices");
-    if (member == nullptr) {
-        if (rootless || policy.allows_everything()) return;
-        fail("device rules need the v1 devices controller or cgroup v2, and neither is mounted");
-    }
-    // On v2 systemd leaves sampan's filter alone, and one of its own could only get in the way.
-    if (location_.driver == Driver::systemd && !member->is_v2 && !policy.allows_everything() &&
-        !rootless) {
-        tell_systemd(location_, systemd::properties_for(policy));
-    }
+    const std::optional<DevicePolicy> policy = plan_devices(location_, rules, rootless);
+    if (!policy) return;
+    if (systemd_keeps_devices(location_, *policy, rootless))
+        systemd::set_devices(location_, *policy);
     try {
-        apply_device_policy(*member, policy);
+        apply_device_policy(*find_home(location_, "devices"), *policy);
     } catch (const Error& error) {
         // Only the host's root may set rules; anyone else is held by the devices' own modes.
         if (!rootless || (error.code() != EPERM && error.code() != EACCES)) throw;
@@ -227,7 +167,12 @@ void Cgroup::set_devices(std::span<const DeviceRule> rules, bool rootless) const
 void Cgroup::delegate(uid_t owner) const {
     // Delegation is not safe where v1 has the controllers.
     if (!is_v2_alone(location_)) return;
-    const Dir cgroup = Dir::current().open_dir(Node(location_.members.front()).path());
+    const Member& member = location_.members.front();
+    if (member.new_levels == 0) {
+        return warn("the cgroup {} keeps its owner, since sampan did not make it",
+                    Node(member).path());
+    }
+    const Dir cgroup = Dir::current().open_dir(Node(member).path());
     const std::string files = Dir::current()
                                   .try_read("/sys/kernel/cgroup/delegate")
                                   .value_or("cgroup.procs\ncgroup.subtree_control\ncgroup.threads");
@@ -238,20 +183,57 @@ void Cgroup::delegate(uid_t owner) const {
     }
 }
 
-void Cgroup::remove(bool with_parents, bool) const {
+// A stop kills whatever is in the unit, and the name may be another's by now.
+void Cgroup::stop_unit() const {
+    const Member* home = find_v2(location_);
+    if (home == nullptr) home = find_v1(location_, "name=systemd");
+    systemd::stop_unit(location_, [&] {
+        if (home == nullptr) return false;
+        // With no cgroup, the unit has either ended or not yet started.
+        if (Node(*home).inode() == 0) return !location_.identity.is_complete;
+        return ownership().covers(*home) && Node(*home).processes().empty();
+    });
+}
+
+void Cgroup::remove(bool with_parents, bool kills_latecomers) const {
+    if (location_.driver == Driver::systemd) stop_unit();
     const std::optional<pool::Claim> claim = pool::Claim::of(location_);
-    if (pool::keeps_slot_name(location_)) {
-        if (!claim && is_ours()) remove_members(location_, claim, with_parents);
-    } else if (!location_.members.empty()) {
-        const Fd anchor = lock_anchor(location_);
-        if (allows(read_mark(anchor.get()), location_) && !shelters_others(location_, anchor)) {
-            if (location_.driver == Driver::systemd) systemd::stop_unit(location_);
-            remove_members(location_, claim, with_parents);
-        }
-    } else if (location_.driver == Driver::systemd) {
-        systemd::stop_unit(location_);
+    if (location_.members.empty()) return claim ? claim->release() : void();
+    const bool is_slot = pool::keeps_slot_name(location_);
+    const Member& anchor = anchor_of(location_);
+    const std::optional<Fd> lock = is_slot ? Fd() : lock_anchor(location_);
+    if (!lock) return warn("the cgroup {} stays: someone holds its lock", Node(anchor).path());
+
+    // The anchor goes last: while it stands, whoever is given this path can tell whose it is.
+    const Ownership own = ownership();
+    std::vector<const Member*> owned;
+    for (const Member& member : location_.members) {
+        if (&member != &anchor && own.covers(member)) owned.push_back(&member);
     }
-    if (claim) claim->release();
+    if (own.covers(anchor)) owned.push_back(&anchor);
+    const bool recycles = claim && claim->recycles() && owned.size() == location_.members.size();
+    if (recycles && is_slot) return claim->release();
+
+    Remover remover([&] {
+        if (kills_latecomers) kill_all_and_wait();
+    });
+    for (const Member* member : owned) {
+        if (member->new_levels == 0) {
+            // What was someone else's is handed back as it was found.
+            if (member == find_home(location_, "freezer")) cgroup::thaw(*member);
+            if (member == &anchor) clear_mark(own.anchor()->fd());
+        } else if (!recycles || !claim->rename_back(*member)) {
+            remover.remove(Node(*member));
+        }
+    }
+    for (const Member& member : location_.members) {
+        // Parents cannot have been replaced while they held a cgroup of the container's.
+        const bool are_ours = is_creating_ || std::ranges::count(owned, &member) != 0;
+        if (with_parents && are_ours && member.new_levels > 1) {
+            remove_while_empty(Node(member).parent(), member.new_levels - 1);
+        }
+    }
+    if (claim) is_slot ? claim->drop() : claim->release();
 }
 
 }  // namespace sampan::cgroup

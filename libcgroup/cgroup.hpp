@@ -15,6 +15,8 @@
 
 namespace sampan::cgroup {
 
+class Ownership;
+
 // systemd unit properties: names, and values in GVariant's text form.
 using UnitProperties = std::vector<std::pair<std::string, std::string>>;
 
@@ -67,12 +69,15 @@ public:
 
     // A freeze that fails leaves the cgroup thawed.
     void freeze() const;
+    // Fails below a frozen parent.
     void thaw() const;
-    // Thaws whatever could keep a process that has been killed from ending.
+    // For a container that has been killed: sees to it that no freezer keeps it from ending.
     void let_die() const;
     bool is_frozen() const;
 
-    // These three take in the cgroups below the container's, but signals spare other containers.
+    // Whether the container has any process, even one outside the caller's pid namespace.
+    bool is_populated() const;
+    // These three take in the cgroups below the container's, and leave out others' processes.
     std::vector<pid_t> processes() const;
     void signal_all(int signal) const;
     void kill_all_and_wait() const;
@@ -86,18 +91,19 @@ public:
     // "the memory limit is N bytes, and M are in use"
     std::string describe_memory() const;
 
-    // For a creation that died before it had recorded a process: processes in a cgroup that it
-    // had not marked are a stranger's, who has made that cgroup since.
-    void give_up_if_taken();
-    // Stops the unit and removes the cgroups that sampan made, deepest first. It kills nothing,
-    // and can be repeated after a crash at any point of creation or removal. Parents that sampan
-    // made are shared with later containers, so they go only `with_parents`, and if empty. A
-    // cgroup from a pool that recycles goes back there.
+    void give_up_if_taken() {}
+    // Stops the unit and removes the cgroups that sampan made, deepest first. It can be repeated
+    // after a crash at any point of creation or removal. Parents that sampan made are shared with
+    // later containers, so they go only `with_parents`, and if empty. A cgroup from a pool that
+    // recycles goes back there. A process that is found is taken for the container's only if it
+    // `kills_latecomers`; otherwise it keeps the cgroup.
     void remove(bool with_parents, bool kills_latecomers = true) const;
 
 private:
-    // False once another container has been given this path.
-    bool is_ours() const;
+    Ownership ownership() const;
+    // Fails unless every cgroup is still the container's.
+    void require_ownership() const;
+    void stop_unit() const;
     void give_up();
     // Gives up the location if `action` finds that another container has just been given it.
     template <typename Action>
@@ -108,7 +114,9 @@ private:
     Fd make_v1(const Member& member) const;
 
     Location location_;
-    // These two are known only to the process that creates.
+    // These are known only to the process that creates.
+    bool is_creating_ = false;
+    bool lacks_mark_ = false;
     bool has_anchor_ = false;
     std::optional<std::string> slot_;  // of the pool
 };

@@ -1,9 +1,12 @@
 #include "libcgroup/devices.hpp"
 
-#include <algorithm>
+#include <array>
+#include <map>
+#include <tuple>
 
 #include "arch/linux/error.hpp"
 #include "libcgroup/node.hpp"
+#include "libcgroup/systemd/properties.hpp"
 #include "libcgroup/v2/device_filter.hpp"
 
 namespace sampan::cgroup {
@@ -17,29 +20,83 @@ bool overlap(const DeviceRule& left, const DeviceRule& right) {
            meet(left.minor, right.minor) && (left.access & right.access) != 0;
 }
 
-// A rule against the default adds to the exception for the same devices; one with the default
-// takes from that exception, and from no other.
-void add_rule(DevicePolicy& policy, const DeviceRule& rule) {
-    auto& exceptions = policy.exceptions;
-    const auto same = std::ranges::find_if(exceptions, [&](const DeviceRule& other) {
-        return other.type == rule.type && other.major == rule.major && other.minor == rule.minor;
-    });
-    const bool is_exception = rule.allow != policy.allows_by_default;
-    if (same == exceptions.end()) {
-        if (is_exception) exceptions.push_back(rule);
-    } else {
-        same->access = is_exception ? same->access | rule.access : same->access & ~rule.access;
-        if (same->access == 0) exceptions.erase(same);
+// The exceptions to one default. A rule against the default adds to the exception for the same
+// devices; one with the default takes from that exception, and from no other.
+class Exceptions {
+public:
+    explicit Exceptions(bool allows_by_default) : allows_by_default_(allows_by_default) {}
+
+    void add(const DeviceRule& rule) {
+        const Key key = key_of(rule);
+        DeviceRule& same = rules_
+                               .try_emplace(key, DeviceRule{!allows_by_default_, rule.type,
+                                                            rule.major, rule.minor, 0})
+                               .first->second;
+        const bool is_exception = rule.allow != allows_by_default_;
+        count(key, same.access, -1);
+        same.access = is_exception ? same.access | rule.access : same.access & ~rule.access;
+        count(key, same.access, 1);
+        if (is_exception || rule.allow || !overlaps_any(rule)) return;
+        for (const auto& [its_key, other] : rules_) {
+            if (!overlap(rule, other)) continue;
+            fail(
+                "devices: cannot deny \"{}\" after allowing \"{}\": a rule can take back only an "
+                "earlier one for the same devices",
+                device_rule_text(rule), device_rule_text(other));
+        }
     }
-    if (is_exception || rule.allow) return;
-    for (const DeviceRule& other : exceptions) {
-        if (!overlap(rule, other)) continue;
-        fail(
-            "devices: cannot deny \"{}\" after allowing \"{}\": a rule can take back only an "
-            "earlier one for the same devices",
-            device_rule_text(rule), device_rule_text(other));
+
+    // Less those that a wider one makes needless, since the kernel goes through them one by one.
+    DevicePolicy policy() const {
+        DevicePolicy policy{.allows_by_default = allows_by_default_};
+        for (const auto& [key, rule] : rules_) {
+            const auto [type, major, minor] = key;
+            bool is_needed = rule.access != 0;
+            for (const Key& wider : {Key{type, major, any}, {type, any, minor}, {type, any, any}}) {
+                const auto found = wider == key ? rules_.end() : rules_.find(wider);
+                if (found != rules_.end() && (rule.access & ~found->second.access) == 0)
+                    is_needed = false;
+            }
+            if (is_needed) policy.exceptions.push_back(rule);
+        }
+        return policy;
     }
-}
+
+private:
+    // `any` is a rule's wildcard. `all`, only in the counts, stands for every number and for `any`.
+    static constexpr std::int64_t any = -1, all = -2;
+    using Key = std::tuple<Type, std::int64_t, std::int64_t>;
+
+    static Key key_of(const DeviceRule& rule) {
+        return {rule.type, rule.major ? *rule.major : any, rule.minor ? *rule.minor : any};
+    }
+
+    void count(const Key& key, unsigned access, int change) {
+        if (access == 0) return;
+        const auto [type, major, minor] = key;
+        for (const Key& group : {key, {type, major, all}, {type, all, minor}, {type, all, all}}) {
+            counts_[group].at(access) += change;
+        }
+    }
+
+    bool overlaps_any(const DeviceRule& rule) const {
+        const auto [type, its_major, its_minor] = key_of(rule);
+        for (const std::int64_t major : {its_major == any ? all : its_major, any}) {
+            for (const std::int64_t minor : {its_minor == any ? all : its_minor, any}) {
+                const auto found = counts_.find({type, major, minor});
+                for (unsigned access = 1;
+                     found != counts_.end() && access <= DeviceRule::any_access; ++access) {
+                    if ((access & rule.access) != 0 && found->second.at(access) != 0) return true;
+                }
+            }
+        }
+        return false;
+    }
+
+    bool allows_by_default_;
+    std::map<Key, DeviceRule> rules_;
+    std::map<Key, std::array<int, DeviceRule::any_access + 1>> counts_;  // of rules, by access
+};
 
 void apply_v1(const Node& node, const DevicePolicy& policy) {
     try {
@@ -60,7 +117,7 @@ void apply_v1(const Node& node, const DevicePolicy& policy) {
 }  // namespace
 
 DevicePolicy reduce_device_rules(std::span<const DeviceRule> rules) {
-    DevicePolicy policy;
+    Exceptions exceptions(false);
     for (DeviceRule rule : rules) {
         // v1 would read the largest number as "any".
         if (rule.major > INT32_MAX || rule.minor > INT32_MAX) {
@@ -68,18 +125,37 @@ DevicePolicy reduce_device_rules(std::span<const DeviceRule> rules) {
         }
         if (rule.access == 0) continue;
         if (rule.type != Type::all) {
-            add_rule(policy, rule);
+            exceptions.add(rule);
         } else if (!rule.major && !rule.minor && rule.access == DeviceRule::any_access) {
-            policy = {.allows_by_default = rule.allow};
+            exceptions = Exceptions(rule.allow);
         } else {
             // v1 would ignore the numbers and the access, and take the rule for everything.
             for (const Type type : {Type::block, Type::character}) {
                 rule.type = type;
-                add_rule(policy, rule);
+                exceptions.add(rule);
             }
         }
     }
+    return exceptions.policy();
+}
+
+std::optional<DevicePolicy> plan_devices(const Location& location,
+                                         std::span<const DeviceRule> rules, bool rootless) {
+    if (location.driver == Driver::disabled) return std::nullopt;
+    DevicePolicy policy = reduce_device_rules(rules);
+    if (find_home(location, "devices") == nullptr) {
+        if (rootless || policy.allows_everything()) return std::nullopt;
+        fail(
+            "devices: the rules need the v1 devices controller or cgroup v2, and neither is "
+            "mounted");
+    }
+    if (systemd_keeps_devices(location, policy, rootless)) systemd::properties_for(policy);
     return policy;
+}
+
+bool systemd_keeps_devices(const Location& location, const DevicePolicy& policy, bool rootless) {
+    return location.driver == Driver::systemd && find_v1(location, "devices") != nullptr &&
+           !policy.allows_everything() && !rootless;
 }
 
 void apply_device_policy(const Member& member, const DevicePolicy& policy) {

@@ -1,6 +1,7 @@
 // Device rules mean what cgroup v1 takes them to mean, on v2 as well.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -22,6 +23,12 @@ struct DevicePolicy {
 
 // Starts with everything denied. Refuses a denial that v1 would accept and then not enforce.
 DevicePolicy reduce_device_rules(std::span<const DeviceRule> rules);
+
+// Refuses what the location cannot enforce. Nothing if there is nothing to apply.
+std::optional<DevicePolicy> plan_devices(const Location& location,
+                                         std::span<const DeviceRule> rules, bool rootless);
+// On v2 systemd leaves sampan's filter alone, and one of its own could only get in the way.
+bool systemd_keeps_devices(const Location& location, const DevicePolicy& policy, bool rootless);
 
 void apply_device_policy(const Member& member, const DevicePolicy& policy);
 

@@ -37,13 +37,11 @@ void descend(Location& target, const Location& container, std::string_view sub_c
 std::string habitable_part(const Node& node, pid_t init) {
     std::string below;
     if (node.read("cgroup.subtree_control").empty()) return below;
-    for_each_below(Dir::current().open_dir(node.path()),
-                   [&](const Dir&, const std::string&, const Dir& child) {
-                       const std::vector<pid_t> pids = own_processes(child);
-                       if (std::ranges::find(pids, init) != pids.end()) {
-                           below = child.path().substr(node.path().size());
-                       }
-                   });
+    walk_below(Dir::current().open_dir(node.path()),
+               [&](const Dir& cgroup, const std::string& path) {
+                   if (std::ranges::count(own_processes(cgroup), init) != 0) below = path;
+                   return below.empty();
+               });
     return below;
 }
 
@@ -60,6 +58,7 @@ void move_into(const Fd& v2_directory, pid_t pid) {
 }
 
 Entrance Cgroup::entrance(pid_t init, std::span<const std::string> sub_cgroups) const {
+    require_ownership();
     Location target = location_;
     for (const std::string& sub_cgroup : sub_cgroups) {
         in_context(fmt::format("sub-cgroup \"{}\"", sub_cgroup),

@@ -1,16 +1,9 @@
 #include "libcgroup/freezer.hpp"
 
-#include <algorithm>
-
-#include "arch/linux/deadline.hpp"
 #include "arch/linux/error.hpp"
-#include "arch/linux/text.hpp"
-#include "libcgroup/owner.hpp"
 
 namespace sampan::cgroup {
 namespace {
-
-constexpr int seconds_to_freeze = 10;
 
 bool await_frozen_v1(const Node& node, const Deadline& deadline) {
     return deadline.poll_until([&] {
@@ -44,13 +37,20 @@ bool is_frozen_at(const Member& member, const Node& node) {
            node.try_read("freezer.state").value_or("THAWED") != "THAWED";
 }
 
-bool try_freeze(const Location& location) {
-    const Member* member = find_home(location, "freezer");
-    if (member == nullptr) return false;
-    const Node node(*member);
-    const Deadline deadline = Deadline::in_seconds(seconds_to_freeze);
+std::optional<Node> frozen_ancestor(const Member& member) {
+    const char* setting = member.is_v2 ? "cgroup.freeze" : "freezer.self_freezing";
+    std::optional<Node> highest;
+    for (Node node(member); node.path().size() > member.mount_point.size();) {
+        node = node.parent();
+        if (node.number(setting) != 0) highest = node;
+    }
+    return highest;
+}
+
+bool try_freeze(const Member& member, Deadline deadline) {
+    const Node node(member);
     try {
-        if (member->is_v2) {
+        if (member.is_v2) {
             if (!node.try_write("cgroup.freeze", "1")) return false;
             if (await_event(node, "frozen", 1, deadline)) return true;
         } else {
@@ -59,33 +59,31 @@ bool try_freeze(const Location& location) {
         }
         fail_with(ETIMEDOUT, "freeze the cgroup {}", node.path());
     } catch (const Error&) {
-        thaw_top(location);
+        thaw(member);
         throw;
     }
 }
 
-void thaw_top(const Location& location) {
-    if (const Member* member = find_home(location, "freezer")) {
-        const char* file = member->is_v2 ? "cgroup.freeze" : "freezer.state";
-        write_control(Dir::current(), Node(*member).path_of(file), member->is_v2 ? "0" : "THAWED");
-    }
+void thaw(const Member& member) {
+    const char* file = member.is_v2 ? "cgroup.freeze" : "freezer.state";
+    write_control(Dir::current(), Node(member).path_of(file), member.is_v2 ? "0" : "THAWED");
 }
 
-void thaw_for_death(const Location& location) {
-    thaw_top(location);
-    const Member* member = find_v1(location, "freezer");
-    if (member == nullptr) return;
-    const auto top = Dir::current().try_open_dir(Node(*member).path());
-    if (!top || !has_children(top->fd())) return;
-    const std::vector<std::string> lodgers = find_lodgers(location);
-    for_each_below(*top, [&](const Dir&, const std::string&, const Dir& child) {
-        const auto holds_it = [&](const std::string& lodger) {
-            return is_at_or_below(child.path(), top->path() + lodger);
-        };
-        if (std::ranges::none_of(lodgers, holds_it)) {
-            write_control(child, "freezer.state", "THAWED");
-        }
-    });
+void while_frozen(const Member& member, const std::function<void()>& action) {
+    if (is_frozen_at(member, Node(member))) return action();
+    try {
+        try_freeze(member, Deadline::in_milliseconds(500));
+    } catch (const Error& error) {
+        // A process that is stuck in the kernel must not hold the others up.
+        if (error.code() == ECANCELED) throw;
+    }
+    try {
+        action();
+        thaw(member);
+    } catch (const std::exception&) {
+        thaw(member);
+        throw;
+    }
 }
 
 }  // namespace sampan::cgroup

@@ -94,8 +94,8 @@ bool place_by_mounts(Member& member, std::span<const MountEntry> mounts) {
     }
     if (best == nullptr) return false;
     member.mount_point = best->mount_point;
-    const bool is_shown = !member.path.empty() && is_at_or_below(member.path, best->root);
-    member.path = is_shown ? member.path.substr(best->root.size()) : "";
+    const std::size_t root_size = best->root.find_last_not_of('/') + 1;
+    member.path = is_at_or_below(member.path, best->root) ? member.path.substr(root_size) : "";
     if (has_word(member.path, '/', "..")) member.path.clear();
     return true;
 }

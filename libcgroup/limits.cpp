@@ -138,10 +138,31 @@ void perform(const Member& member, const Write& write) {
     fail("this kernel does not support it: there is no {}", node.path_of(write.file));
 }
 
+// Throws a better error where the kernel's says too little.
+void explain(const Node& node, const Write& write, int code) {
+    constexpr std::string_view limit = "limit_in_bytes";
+    // v1 refuses a limit that it cannot reclaim its way down to.
+    if (code == EBUSY && write.file.ends_with(limit)) {
+        const std::string usage = write.file.substr(0, write.file.rfind(limit)) + "usage_in_bytes";
+        fail("{}: {} is below the {} bytes in use", write.setting, write.value, node.number(usage));
+    }
+    if ((code == EINVAL || code == ERANGE) && has_word("cpu.cpus cpu.mems", ' ', write.setting)) {
+        fail_with(code, "{}: expected a list such as \"0-3,7\" of those on offer, got \"{}\"",
+                  write.setting, write.value);
+    }
+}
+
 void perform_all(const Member& member, const Writes& writes) {
     std::vector<const Write*> waiting;
     const auto in_setting = [&](const Write& write) {
-        in_context(write.setting, [&] { perform(member, write); });
+        try {
+            in_context(write.setting, [&] { perform(member, write); });
+        } catch (const Error& error) {
+            const int code = error.code();
+            explain(Node(member), write, code);
+            if (!write.is_advisory || (code != 0 && code != EINVAL && code != EOPNOTSUPP)) throw;
+            warn("not applied: linux.resources.{}", error.what());
+        }
     };
     for (const Write& write : writes.list) {
         try {
@@ -157,6 +178,11 @@ void perform_all(const Member& member, const Writes& writes) {
 void refuse_all(const Location& location, const Writes& writes, std::string_view controller) {
     for (const Write& write : writes.list) {
         if (write.is_optional) continue;
+        if (write.is_advisory) {
+            warn("not applied: linux.resources.{}: there is no {} cgroup", write.setting,
+                 controller);
+            continue;
+        }
         if (location.driver == Driver::disabled) fail("{}: cgroups are disabled", write.setting);
         if (location.members.empty()) {
             fail(
@@ -168,6 +194,15 @@ void refuse_all(const Location& location, const Writes& writes, std::string_view
             "{0}: the {1} controller is not mounted, or not writable: as root, "
             "mount -t cgroup -o {1} cgroup /sys/fs/cgroup/{1}",
             write.setting, controller);
+    }
+}
+
+// The kernel would only call these invalid.
+void refuse_cpu_out_of_range(const Cpu& cpu) {
+    if (cpu.quota > 0 && cpu.quota < 1000)
+        fail("cpu.quota: {} is below the least, 1000", *cpu.quota);
+    if (cpu.period > 0U && (cpu.period < 1000U || cpu.period > 1'000'000U)) {
+        fail("cpu.period: {} is outside the range 1000 to 1000000", *cpu.period);
     }
 }
 
@@ -187,6 +222,11 @@ Write& Writes::add(std::string_view setting, std::string_view file, std::string 
     return list.back();
 }
 
+void Writes::add_burst(std::string_view file, std::uint64_t burst) {
+    Write& write = add("cpu.burst", file, std::to_string(burst));
+    (burst == 0 ? write.is_optional : write.is_advisory) = true;
+}
+
 std::string amount_text(std::int64_t amount) { return amount < 0 ? "max" : std::to_string(amount); }
 
 Resources with_present_values(const Location& location, Resources resources) {
@@ -198,6 +238,12 @@ Resources with_present_values(const Location& location, Resources resources) {
     if (home != nullptr && home->is_v2 && memory.swap > 0 && memory.limit.value_or(0) == 0) {
         memory.limit = as_limit(Node(*home).try_read("memory.max").value_or(""));
     }
+    // systemd cannot be told of a change to this, and engines send it with every update.
+    std::erase_if(resources.unified, [&](const auto& setting) {
+        return setting.first == "memory.oom.group" && home != nullptr &&
+               Node(*home).try_read(setting.first).value_or("0") == trim(setting.second) &&
+               location.driver == Driver::systemd;
+    });
     Cpu& cpu = resources.cpu;
     const bool has_quota = cpu.quota.value_or(0) != 0;
     home = find_home(location, "cpu");
@@ -218,6 +264,7 @@ Resources with_present_values(const Location& location, Resources resources) {
 }
 
 std::vector<Batch> plan_limits(const Location& location, const Resources& resources) {
+    refuse_cpu_out_of_range(resources.cpu);
     std::vector<Batch> batches;
     for (const auto& [name, v1_plan, v2_plan] : table) {
         const Member* home =

@@ -25,6 +25,8 @@ struct Write {
     // The kernel checks it against another setting, so that the right order depends on the old
     // values. If it is refused as invalid, it is tried again after the others.
     bool may_wait = false;
+    // The container is no less confined without it, so a host that cannot do it only warns.
+    bool is_advisory = false;
     // Later kernels keep the file, and discard the number of bytes that is written to it.
     bool is_obsolete = false;
 };
@@ -40,6 +42,7 @@ public:
                      const std::optional<Number>& value, bool may_wait = false) {
         if (value.value_or(0) != 0) add(setting, file, std::to_string(*value)).may_wait = may_wait;
     }
+    void add_burst(std::string_view file, std::uint64_t burst);
 
     std::vector<Write> list;
 };

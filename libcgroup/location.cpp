@@ -6,9 +6,10 @@
 #include "arch/linux/text.hpp"
 #include "libcgroup/freezer.hpp"
 #include "libcgroup/layout.hpp"
+#include "libcgroup/mark.hpp"
 #include "libcgroup/node.hpp"
-#include "libcgroup/owner.hpp"
 #include "libcgroup/pool/claim.hpp"
+#include "libcgroup/systemd/manager.hpp"
 #include "libcgroup/systemd/unit.hpp"
 #include "libcgroup/tree.hpp"
 
@@ -26,6 +27,7 @@ void refuse_if_unfit(const Location& location) {
         if (pool::is_slot_path(member.path)) {
             fail("the cgroup {} has a name that is kept for the pool", node.path());
         }
+        if (member.path.find('\n') != std::string::npos) fail("a cgroup's name holds no newline");
         if (member.new_levels == 0 && (member.path.empty() || !node.processes().empty())) {
             fail("the cgroup {} is not empty: it has processes already", node.path());
         }
@@ -39,9 +41,11 @@ void refuse_if_unfit(const Location& location) {
 // Cgroups left by a container that has stopped pass to the next, with the duty to remove them.
 void adopt_if_left_over(Location& location) {
     if (location.members.empty() || anchor_of(location).new_levels != 0) return;
-    if (const auto mark = read_mark(location); mark && mark->made_by_sampan) {
+    const std::optional<Dir> anchor = open_anchor(location);
+    const std::optional<Mark> mark = anchor ? read_mark(anchor->fd()) : std::nullopt;
+    if (mark && mark->made_by_sampan) {
         for (Member& member : location.members) member.new_levels = std::max(member.new_levels, 1U);
-        location.is_adopted = true;
+        location.adopted_from = mark->owner;
     }
 }
 
@@ -59,7 +63,9 @@ Location locate(const Request& request) {
         std::erase_if(location.members,
                       [&](const Member& member) { return !may_use(member, request.driver); });
     } else if (location.members.empty()) {
-        fail("no cgroup hierarchy is mounted: mount cgroup2 on /sys/fs/cgroup");
+        fail(
+            "no cgroup hierarchy is mounted: mount cgroup2 on /sys/fs/cgroup, or use "
+            "--cgroup-manager disabled");
     }
     refuse_if_unfit(location);
     if (has_unit) {
@@ -70,6 +76,17 @@ Location locate(const Request& request) {
         pool::offer(request, location);
     }
     return location;
+}
+
+void require_usable(const Location& location) {
+    if (location.driver == Driver::systemd) {
+        systemd::with_manager(location.user_manager,
+                              [](systemd::Manager& manager) { manager.property("Version"); });
+    }
+    for (Member member : location.members) {
+        member.new_levels = count_missing_levels(member);
+        require_writable(member);
+    }
 }
 
 }  // namespace sampan::cgroup

@@ -53,10 +53,13 @@ struct Location {
     std::string pool;  // the directory of a pool that may serve, or empty
     bool accepts_any_path = false;
     Identity identity;
-    bool is_adopted = false;  // from a stopped container; of use only while creating, so not stored
+    // The owner of a stopped container that has left these cgroups. Not stored.
+    std::string adopted_from;
 };
 
 // Refuses a path that leaves the hierarchy, and a cgroup that is frozen or has processes.
 Location locate(const Request& request);
+// Fails as making the cgroups would, for want of rights or of systemd. It changes nothing.
+void require_usable(const Location& location);
 
 }  // namespace sampan::cgroup

@@ -17,6 +17,16 @@ bool Node::has(std::string_view file) const {
     return Dir::current().try_stat(path_of(file)).has_value();
 }
 
+std::uint64_t Node::inode() const {
+    try {
+        const auto status = Dir::current().try_stat(path_);
+        return status && S_ISDIR(status->st_mode) ? status->st_ino : 0;
+    } catch (const Error& error) {
+        if (error.code() != ENOTDIR) throw;
+        return 0;
+    }
+}
+
 Fd Node::open(std::string_view file, int flags) const {
     return Dir::current().open(path_of(file), flags);
 }
@@ -37,7 +47,7 @@ bool write_control(const Dir& directory, const std::string& file, std::string_vi
         return directory.try_write(file, text);
     } catch (const Error& error) {
         // systemd removes a scope as soon as its last process has ended.
-        if (error.code() != ENODEV && error.code() != ENOENT) throw;
+        if (error.code() != ENODEV && error.code() != ENOENT && error.code() != EROFS) throw;
         return false;
     }
 }
@@ -81,10 +91,53 @@ std::vector<pid_t> Node::processes() const {
     return top ? processes_from(*top) : std::vector<pid_t>();
 }
 
-std::vector<pid_t> processes_from(const Dir& top) {
+// A container can nest its cgroups beyond PATH_MAX, the limit on open files and the stack. So this
+// holds one descriptor, and goes back up through "..": a cgroup never changes its parent.
+void walk_below(const Dir& top, const std::function<bool(const Dir&, const std::string&)>& enter,
+                const std::function<void(const Dir&, const std::string&)>& leave) {
+    if (!has_children(top.fd())) return;
+    const auto open = [&](const Dir& from, const std::string& name) -> std::optional<Dir> {
+        Fd directory = from.try_open(name, O_RDONLY | O_DIRECTORY);
+        if (!directory) return std::nullopt;
+        return Dir(std::move(directory), top.path_of("..."));
+    };
+    const auto children_of = [](const Dir& cgroup) {
+        std::vector<std::string> names;
+        for (Dir::Entry& entry : cgroup.list()) {
+            if (entry.is_dir) names.push_back(std::move(entry.name));
+        }
+        return names;
+    };
+    std::optional<Dir> here = open(top, ".");
+    std::string path;
+    std::vector<std::vector<std::string>> unvisited{children_of(top)};
+    while (here && !(path.empty() && unvisited.back().empty())) {
+        if (unvisited.back().empty()) {
+            unvisited.pop_back();
+            here = open(*here, "..");
+            if (here && leave) leave(*here, path.substr(path.rfind('/') + 1));
+            path.resize(path.rfind('/'));
+            continue;
+        }
+        std::optional<Dir> child = open(*here, unvisited.back().back());
+        path += '/' + unvisited.back().back();
+        unvisited.back().pop_back();
+        if (child && enter(*child, path)) {
+            unvisited.push_back(children_of(*child));
+            here = std::move(child);
+        } else {
+            path.resize(path.rfind('/'));
+        }
+    }
+}
+
+std::vector<pid_t> processes_from(const Dir& top,
+                                  const std::function<bool(const Dir&)>& is_spared) {
     std::vector<pid_t> pids = own_processes(top);
-    for_each_below(top, [&](const Dir&, const std::string&, const Dir& child) {
-        for (const pid_t pid : own_processes(child)) pids.push_back(pid);
+    walk_below(top, [&](const Dir& cgroup, const std::string&) {
+        if (is_spared && is_spared(cgroup)) return false;
+        for (const pid_t pid : own_processes(cgroup)) pids.push_back(pid);
+        return true;
     });
     std::ranges::sort(pids);
     pids.erase(std::unique(pids.begin(), pids.end()), pids.end());

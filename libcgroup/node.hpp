@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -28,6 +29,8 @@ public:
 
     // False also for a directory that is no cgroup.
     bool exists() const { return has("cgroup.procs"); }
+    // 0 if there is no such directory.
+    std::uint64_t inode() const;
     bool has(std::string_view file) const;
     Fd open(std::string_view file, int flags) const;
 
@@ -49,28 +52,23 @@ private:
 
 // Like Node::try_read.
 std::optional<std::string> read_control(const Dir& directory, const std::string& file);
-// False if the file or the cgroup has gone. Not for limits, where ENODEV speaks of a disk.
+// False if the file has gone or is read-only. Not for limits, where ENODEV speaks of a disk.
 bool write_control(const Dir& directory, const std::string& file, std::string_view text);
 // The processes of one cgroup, less those outside this pid namespace.
 std::vector<pid_t> own_processes(const Dir& directory);
-// Like Node::processes.
-std::vector<pid_t> processes_from(const Dir& top);
+// Like Node::processes, less the cgroups that `is_spared` picks and all below those.
+std::vector<pid_t> processes_from(const Dir& top,
+                                  const std::function<bool(const Dir&)>& is_spared = {});
 
 // Whether there are cgroups below an open one.
 bool has_children(int cgroup);
 
-// Calls `visit(parent, name, child)` for each cgroup below `top`, deepest first. Descriptors lead
-// the way, since a container can nest its cgroups beyond PATH_MAX.
-template <typename Visit>
-void for_each_below(const Dir& top, const Visit& visit) {
-    for (const Dir::Entry& entry : top.list()) {
-        if (!entry.is_dir) continue;
-        if (const auto child = top.try_open_dir(entry.name)) {
-            for_each_below(*child, visit);
-            visit(top, entry.name, *child);
-        }
-    }
-}
+// Goes through the cgroups below `top`. `enter` is given each with its path from there, which has
+// a slash before it, and says whether to go on below it. `leave` is given the parent and the name
+// of each that was entered, deepest first.
+void walk_below(const Dir& top,
+                const std::function<bool(const Dir& cgroup, const std::string& path)>& enter,
+                const std::function<void(const Dir& parent, const std::string& name)>& leave = {});
 
 // A number, or "max". Anything else counts as 0.
 std::uint64_t parse_amount(std::string_view text);

@@ -1,110 +1,112 @@
 #include "libcgroup/owner.hpp"
 
-#include <sys/file.h>
-#include <sys/xattr.h>
-#include <unistd.h>
+#include <sys/ioctl.h>
 
 #include <algorithm>
-#include <array>
 
 #include "arch/linux/error.hpp"
 #include "libcgroup/node.hpp"
+#include "libcgroup/pool/claim.hpp"
 
 namespace sampan::cgroup {
 namespace {
 
-// The first is out of a container's reach. The second is for rootless use, from Linux 5.7.
-constexpr std::array attributes{"trusted.sampan.owner.1", "user.sampan.owner.1"};
+// From Linux 6.18. Unlike a namespace's inode number, this is never given out again.
+constexpr auto ns_get_id = _IOR(0xb7, 13, std::uint64_t);
 
-bool is_unavailable(int code) {
-    return code == EPERM || code == EACCES || code == EOPNOTSUPP || code == ENODATA;
+std::vector<std::string> namespaces_of(const std::string& process) {
+    std::vector<std::string> names;
+    for (const char* kind : {"mnt", "pid", "uts", "ipc"}) {
+        const Fd file =
+            Dir::current().open_or_errno(fmt::format("/proc/{}/ns/{}", process, kind), O_RDONLY);
+        if (!file && errno != ENOENT && errno != ESRCH && errno != EACCES) {
+            fail_with(errno, "open a namespace of process {}", process);
+        }
+        if (!file) continue;
+        std::uint64_t id = 0;
+        if (::ioctl(file.get(), ns_get_id, &id) < 0) id = file.status().st_ino;
+        names.push_back(fmt::format("{}:{}", kind, id));
+    }
+    return names;
 }
 
-Fd open_anchor(const Location& location) {
-    return Dir::current().try_open(Node(anchor_of(location)).path(), O_RDONLY | O_DIRECTORY);
+bool is_in_any(pid_t pid, const std::vector<std::string>& namespaces) {
+    const std::vector<std::string> its = namespaces_of(std::to_string(pid));
+    return std::ranges::find_first_of(its, namespaces) != its.end();
+}
+
+bool has_recorded_inode(const Location& location, const Member& member, std::uint64_t inode) {
+    const std::vector<std::uint64_t>& inodes = location.identity.inodes;
+    const auto index = static_cast<std::size_t>(&member - location.members.data());
+    return inodes.empty() || (index < inodes.size() && inodes[index] == inode);
 }
 
 }  // namespace
 
-std::string new_owner() { return fmt::format("{:x}-{:x}", ::gettid(), monotonic_nanoseconds()); }
+Ownership::Ownership(const Location& location, bool is_creating) : location_(location) {
+    if (location.members.empty()) return;
+    const Identity& identity = location.identity;
+    const bool has_died_creating = !identity.is_complete && !is_creating;
+    anchor_ = open_anchor(location);
+    if (anchor_) mark_ = read_mark(anchor_->fd());
+    struct stat status {};
+    if (anchor_) check(::fstat(anchor_->fd(), &status), "look at {}", anchor_->path());
+    const bool is_same =
+        anchor_ && has_recorded_inode(location, anchor_of(location), status.st_ino);
 
-const Member& anchor_of(const Location& location) {
-    const Member* member = find_v2(location);
-    if (member == nullptr) member = find_v1(location, "freezer");
-    return member != nullptr ? *member : location.members.front();
-}
-
-void set_mark(const Fd& anchor, const Location& location) {
-    const bool made = std::ranges::all_of(location.members, &Member::new_levels);
-    const std::string value = (made ? "+" : "-") + location.owner;
-    for (const char* name : attributes) {
-        const auto set = [&] {
-            return ::fsetxattr(anchor.get(), name, value.data(), value.size(), 0);
-        };
-        if (retry(set) == 0) return;
-        if (!is_unavailable(errno)) fail_with(errno, "mark the cgroup");
+    if (pool::keeps_slot_name(location)) {
+        is_lost_ = pool::has_given_back(location);
+    } else if (mark_) {
+        is_lost_ = mark_->owner != location.owner;
+    } else if (!anchor_) {
+        // The anchor is made first and removed last, unless systemd does both.
+        is_lost_ = has_died_creating && location.driver != Driver::systemd;
+    } else if (identity.is_complete) {
+        is_lost_ = is_same && can_be_marked(anchor_->fd());
+    } else {
+        // An anchor is marked before any process enters it.
+        is_lost_ = has_died_creating && !processes_from(*anchor_).empty();
     }
+    if (is_lost_ || !is_same) anchor_.reset();
 }
 
-void clear_mark(const Location& location) {
-    const Fd anchor = open_anchor(location);
-    for (const char* name : attributes) {
-        if (!anchor || ::fremovexattr(anchor.get(), name) == 0) return;
-        if (!is_unavailable(errno)) fail_with(errno, "remove the cgroup's mark");
+bool Ownership::covers(const Member& member) const {
+    if (&member == &anchor_of(location_)) return anchor_.has_value();
+    const std::uint64_t inode = is_lost_ ? 0 : Node(member).inode();
+    return inode != 0 && has_recorded_inode(location_, member, inode);
+}
+
+// A container must not be able to shelter its own processes, by a mark that it can set.
+bool Ownership::is_other_container(const Dir& cgroup) const {
+    const std::optional<Mark> mark = read_mark(cgroup.fd());
+    return mark && (mark->is_trusted || (mark_ && !mark_->is_trusted));
+}
+
+std::vector<pid_t> Ownership::processes() const {
+    if (!anchor_) return {};
+    std::vector<pid_t> pids =
+        processes_from(*anchor_, [&](const Dir& cgroup) { return is_other_container(cgroup); });
+    if (const auto& namespaces = location_.identity.namespaces; !namespaces.empty()) {
+        std::erase_if(pids, [&](pid_t pid) { return !is_in_any(pid, namespaces); });
     }
+    return pids;
 }
 
-std::optional<Mark> read_mark(const Location& location) {
-    return read_mark(open_anchor(location).get());
-}
-
-std::optional<Mark> read_mark(int anchor) {
-    if (anchor < 0) return std::nullopt;
-    for (const char* name : attributes) {
-        std::array<char, 64> value;
-        const ssize_t size =
-            retry([&] { return ::fgetxattr(anchor, name, value.data(), value.size()); });
-        if (size > 0) {
-            return Mark{.owner = {value.begin() + 1, value.begin() + size},
-                        .made_by_sampan = value[0] == '+',
-                        .is_trusted = name == attributes[0]};
-        }
-        if (size < 0 && errno != ERANGE && !is_unavailable(errno)) {
-            fail_with(errno, "read the cgroup's mark");
-        }
-    }
-    return std::nullopt;
-}
-
-std::vector<std::string> find_lodgers(const Location& location) {
-    std::vector<std::string> lodgers;
-    const auto top = Dir::current().try_open_dir(Node(anchor_of(location)).path());
-    if (!top) return lodgers;
-    for_each_below(*top, [&](const Dir&, const std::string&, const Dir& child) {
-        const std::optional<Mark> mark = read_mark(child.fd());
-        if (!mark) return;
-        // A container must not be able to shelter its own processes.
-        const std::optional<Mark> own = read_mark(top->fd());
-        if ((mark->is_trusted || (own && !own->is_trusted)) && !processes_from(child).empty()) {
-            lodgers.push_back(child.path().substr(top->path().size()));
-        }
+bool Ownership::is_shared() const {
+    bool is_so = !anchor_ || !location_.identity.namespaces.empty();
+    if (is_so) return true;
+    walk_below(*anchor_, [&](const Dir& cgroup, const std::string&) {
+        is_so = is_so || is_other_container(cgroup);
+        return !is_so;
     });
-    return lodgers;
+    return is_so;
 }
 
-Fd lock_anchor(const Location& location) {
-    Fd anchor = open_anchor(location);
-    // Any user can lock a cgroup's directory, so a lock that is held for long is no sampan's.
-    if (anchor) try_lock(anchor.get(), Deadline::in_seconds(2));
-    return anchor;
-}
-
-bool try_lock(int fd, Deadline deadline) {
-    return deadline.poll_until([&] {
-        if (::flock(fd, LOCK_EX | LOCK_NB) == 0) return true;
-        if (errno != EWOULDBLOCK && errno != EINTR) fail_with(errno, "lock a directory");
-        return false;
-    });
+std::vector<std::string> own_namespaces_of(pid_t pid) {
+    std::vector<std::string> names = namespaces_of(std::to_string(pid));
+    const std::vector<std::string> ours = namespaces_of("self");
+    std::erase_if(names, [&](const std::string& name) { return std::ranges::count(ours, name); });
+    return names;
 }
 
 }  // namespace sampan::cgroup

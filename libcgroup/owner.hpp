@@ -1,44 +1,42 @@
-// A stopped container's path may be given to another before the first is deleted. So one cgroup of
-// each container, its anchor, carries the container's mark in an extended attribute.
+// Which of the cgroups at a container's paths, and of the processes in them, are the container's.
+// A path proves nothing: once a cgroup is empty, anyone may remove it and make another there.
 #pragma once
+
+#include <sys/types.h>
 
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "arch/linux/deadline.hpp"
-#include "arch/linux/fd.hpp"
-#include "libcgroup/location.hpp"
+#include "libcgroup/mark.hpp"
 
 namespace sampan::cgroup {
 
-struct Mark {
-    std::string owner;
-    bool made_by_sampan = false;  // in every hierarchy
-    bool is_trusted = false;      // only the host's root can have set it
+class Ownership {
+public:
+    // `is_creating` is for the process that is making the cgroups, and has no record of them yet.
+    Ownership(const Location& location, bool is_creating);
+
+    // Null if it has gone or is another's. Then the container has no processes.
+    const Dir* anchor() const { return anchor_ ? &*anchor_ : nullptr; }
+    // Whether the cgroup, a member of the location, is there and is the container's.
+    bool covers(const Member& member) const;
+
+    // The container's processes, in order, at and below the anchor.
+    std::vector<pid_t> processes() const;
+    // Whether processes() may leave some out, which are not the container's.
+    bool is_shared() const;
+
+private:
+    bool is_other_container(const Dir& cgroup) const;
+
+    const Location& location_;
+    std::optional<Dir> anchor_;
+    std::optional<Mark> mark_;
+    bool is_lost_ = false;  // all has passed to someone else
 };
 
-std::string new_owner();
-
-// The v2 cgroup if there is one, else the freezer's, else the first. There must be a member.
-const Member& anchor_of(const Location& location);
-
-// Does nothing where the kernel lets this user set no attribute.
-void set_mark(const Fd& anchor, const Location& location);
-void clear_mark(const Location& location);
-std::optional<Mark> read_mark(const Location& location);
-// The same, of an anchor that is open, or -1.
-std::optional<Mark> read_mark(int anchor);
-
-// Other containers that are running in cgroups below this one's, and must be spared. Each is a path
-// from the container's cgroup, with a slash before it.
-std::vector<std::string> find_lodgers(const Location& location);
-
-// Keeps the container that is leaving a cgroup and the one that is adopting it apart, for as long
-// as the result is open. It is empty if there is no anchor.
-Fd lock_anchor(const Location& location);
-
-// An exclusive flock. False if the deadline came first.
-bool try_lock(int fd, Deadline deadline);
+// For Identity::namespaces.
+std::vector<std::string> own_namespaces_of(pid_t pid);
 
 }  // namespace sampan::cgroup

@@ -1,7 +1,11 @@
 // The methods of Cgroup that list, stop and signal its processes.
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <csignal>
+#include <set>
 
+#include "arch/linux/calls.hpp"
 #include "arch/linux/error.hpp"
 #include "libcgroup/cgroup.hpp"
 #include "libcgroup/freezer.hpp"
@@ -10,6 +14,7 @@
 namespace sampan::cgroup {
 namespace {
 
+constexpr int seconds_to_freeze = 10;
 constexpr int seconds_to_die = 30;
 
 void require_cgroup(const Location& location, std::string_view purpose) {
@@ -21,95 +26,164 @@ void require_cgroup(const Location& location, std::string_view purpose) {
     }
 }
 
-std::vector<pid_t> processes_less_lodgers(const Location& location) {
-    const Node anchor(anchor_of(location));
-    std::vector<pid_t> pids = anchor.processes();
-    if (pids.empty()) return pids;
-    for (const std::string& lodger : find_lodgers(location)) {
-        const std::vector<pid_t> spared = anchor.child(lodger).processes();
-        std::erase_if(pids, [&](pid_t pid) { return std::ranges::binary_search(spared, pid); });
-    }
-    return pids;
-}
-
-bool has_processes(const Location& location) {
-    const Member& anchor = anchor_of(location);
-    if (!anchor.is_v2) return !processes_less_lodgers(location).empty();
+bool has_processes(const Location& location, const Ownership& ownership) {
+    if (ownership.is_shared() || !anchor_of(location).is_v2) return !ownership.processes().empty();
     // v2 also knows of processes that are outside this pid namespace.
-    if (counter(Node(anchor).counters("cgroup.events"), "populated") == 0) return false;
-    return find_lodgers(location).empty() || !processes_less_lodgers(location).empty();
+    const std::string events = read_control(*ownership.anchor(), "cgroup.events").value_or("");
+    return counter(parse_counters(events), "populated") != 0;
 }
 
-// Frozen processes neither fork nor exit, so none is missed and no pid passes to a stranger.
-void signal_each(const Location& location, int signal) {
-    while_frozen(location, [&] {
-        for (const pid_t pid : processes_less_lodgers(location)) {
-            if (::kill(pid, signal) < 0 && errno != ESRCH) {
-                fail_with(errno, "signal process {}", pid);
-            }
+// A pid that is still listed after its pidfd was opened has not passed to a stranger.
+void signal_each(const Ownership& ownership, std::span<const pid_t> pids, int signal) {
+    rlimit files{};
+    check(::getrlimit(RLIMIT_NOFILE, &files), "read the limit on open files");
+    std::optional<std::pair<int, pid_t>> failure;
+    while (!pids.empty()) {
+        const auto batch = pids.first(std::min<rlim_t>(files.rlim_cur / 2 + 1, pids.size()));
+        pids = pids.subspan(batch.size());
+        std::vector<Fd> pidfds;
+        for (const pid_t pid : batch) {
+            pidfds.emplace_back(later_call("pidfd_open", pid, 0).value_or(-1));
         }
-    });
+        const std::vector<pid_t> listed = ownership.processes();
+        for (std::size_t index = 0; index < batch.size(); ++index) {
+            if (!std::ranges::binary_search(listed, batch[index])) continue;
+            const int pidfd = pidfds[index].get();
+            std::optional<long> result;
+            if (pidfd >= 0) result = later_call("pidfd_send_signal", pidfd, signal, nullptr, 0);
+            if (!result) result = ::kill(batch[index], signal);
+            if (*result < 0 && errno != ESRCH) failure = {errno, batch[index]};
+        }
+    }
+    if (failure) fail_with(failure->first, "signal process {}", failure->second);
 }
 
-// True if the kernel saw to it that no process can escape by forking.
-bool kill_each(const Location& location) {
+// For a signal after which a process forks no more: goes on until no new one turns up.
+void signal_until_settled(const Location& location, const Ownership& ownership, int signal) {
+    std::set<pid_t> signalled;
+    for (int round = 0; round < 4; ++round) {
+        std::vector<pid_t> pids = ownership.processes();
+        std::erase_if(pids, [&](pid_t pid) { return !signalled.insert(pid).second; });
+        if (pids.empty()) return;
+        signal_each(ownership, pids, signal);
+    }
+    // They fork faster than they are found.
+    const auto once_more = [&] { signal_each(ownership, ownership.processes(), signal); };
+    const Member* freezer = find_home(location, "freezer");
+    freezer != nullptr&& ownership.covers(*freezer) ? while_frozen(*freezer, once_more)
+                                                    : once_more();
+}
+
+// A process that v1 has frozen does not even die. The cgroups above and below the container's may
+// hold others' processes, so they stay frozen, and the container's processes are taken out.
+void let_die(const Location& location, const Ownership& ownership) {
+    const Member* freezer = find_home(location, "freezer");
+    if (freezer == nullptr || ownership.anchor() == nullptr || !ownership.covers(*freezer)) return;
+    thaw(*freezer);
+    if (freezer->is_v2) return;
+    const std::optional<Dir> top = Dir::current().try_open_dir(Node(*freezer).path());
+    if (!top) return;
+    std::vector<pid_t> frozen;
+    const auto gather = [&](const Dir& cgroup, const std::string&) {
+        if (read_control(cgroup, "freezer.state").value_or("THAWED") == "THAWED") return true;
+        for (const pid_t pid : processes_from(cgroup)) frozen.push_back(pid);
+        return false;
+    };
+    const bool is_top_thawed = gather(*top, "");
+    if (is_top_thawed) walk_below(*top, gather);
+    if (frozen.empty()) return;
+    const std::vector<pid_t> own = ownership.processes();
+    std::erase_if(frozen, [&](pid_t pid) { return !std::ranges::binary_search(own, pid); });
+    signal_each(ownership, frozen, SIGKILL);
+    const Node thawed = is_top_thawed ? Node(*freezer) : Node(freezer->mount_point);
+    for (const pid_t pid : frozen) {
+        try {
+            thawed.write("cgroup.procs", std::to_string(pid));
+        } catch (const Error& error) {
+            if (error.code() != ESRCH) throw;
+        }
+    }
+}
+
+// Some kernels go on to kill whatever is later cloned into a cgroup that was killed through
+// cgroup.kill, so that is kept for cgroups that are about to be removed.
+bool try_kill_at_once(const Location& location, const Ownership& ownership) {
     const Member& anchor = anchor_of(location);
-    // Some kernels go on to kill whatever is later cloned into a cgroup that was killed this way,
-    // so it is kept for cgroups that are about to be removed.
-    const bool ends_here = anchor.new_levels != 0 && location.pool.empty();
-    const bool is_done = anchor.is_v2 && ends_here && find_lodgers(location).empty() &&
-                         write_control(Dir::current(), Node(anchor).path_of("cgroup.kill"), "1");
-    if (!is_done) signal_each(location, SIGKILL);
-    thaw_for_death(location);
-    return is_done;
+    return anchor.is_v2 && anchor.new_levels != 0 && location.pool.empty() &&
+           !ownership.is_shared() && write_control(*ownership.anchor(), "cgroup.kill", "1");
 }
 
 }  // namespace
 
 void Cgroup::freeze() const {
     require_cgroup(location_, "freeze the processes");
-    if (!try_freeze(location_)) {
+    require_ownership();
+    const Member* freezer = find_home(location_, "freezer");
+    if (freezer == nullptr || !try_freeze(*freezer, Deadline::in_seconds(seconds_to_freeze))) {
         fail(
             "no cgroup freezer is available: mount the v1 freezer controller, or use cgroup v2 "
             "on Linux 5.2 or later");
     }
 }
 
-void Cgroup::thaw() const { thaw_top(location_); }
+void Cgroup::thaw() const {
+    const Member* freezer = find_home(location_, "freezer");
+    if (freezer == nullptr || !ownership().covers(*freezer)) return;
+    if (const std::optional<Node> parent = frozen_ancestor(*freezer)) {
+        fail("the container stays paused: its parent cgroup {} is frozen", parent->path());
+    }
+    cgroup::thaw(*freezer);
+    if (is_frozen()) fail("the cgroup {} stays frozen", Node(*freezer).path());
+}
 
-void Cgroup::let_die() const { thaw_for_death(location_); }
+void Cgroup::let_die() const { cgroup::let_die(location_, ownership()); }
 
 bool Cgroup::is_frozen() const {
-    const Member* member = find_home(location_, "freezer");
-    return member != nullptr && is_frozen_at(*member, Node(*member));
+    const Member* freezer = find_home(location_, "freezer");
+    return freezer != nullptr && is_frozen_at(*freezer, Node(*freezer)) &&
+           ownership().covers(*freezer);
+}
+
+bool Cgroup::is_populated() const {
+    const Ownership own = ownership();
+    if (own.anchor() == nullptr) return false;
+    if (has_processes(location_, own)) return true;
+    // v1 lists no process of another pid namespace. This counts them, but zombies too.
+    const Member* pids = find_v1(location_, "pids");
+    return !anchor_of(location_).is_v2 && pids != nullptr && !own.is_shared() &&
+           own.covers(*pids) && Node(*pids).number("pids.current") != 0;
 }
 
 std::vector<pid_t> Cgroup::processes() const {
     require_cgroup(location_, "list the processes");
-    return is_ours() ? Node(anchor_of(location_)).processes() : std::vector<pid_t>();
+    return ownership().processes();
 }
 
 void Cgroup::signal_all(int signal) const {
     require_cgroup(location_, "signal all the processes");
-    if (!has_processes(location_) || !is_ours()) return;
-    signal_each(location_, signal);
-    if (signal == SIGKILL) thaw_for_death(location_);
+    const Ownership own = ownership();
+    // A process may fork to handle any other signal, and that child is not meant.
+    if (signal != SIGKILL && signal != SIGSTOP) return signal_each(own, own.processes(), signal);
+    signal_until_settled(location_, own, signal);
+    if (signal == SIGKILL) cgroup::let_die(location_, own);
 }
 
 void Cgroup::kill_all_and_wait() const {
     if (location_.members.empty()) return;
-    const Member& anchor = anchor_of(location_);
-    if (!has_processes(location_) || !is_ours()) return;
     const Deadline deadline = Deadline::in_seconds(seconds_to_die);
-    const auto is_empty = [&] { return !has_processes(location_); };
-    while (!deadline.has_passed()) {
-        // Freezing is costly and slows the dying, so it is repeated only for one that has escaped.
-        if (kill_each(location_) ? await_event(Node(anchor), "populated", 0, deadline)
-                                 : Deadline::in_milliseconds(500).poll_until(is_empty)) {
-            return;
+    // Each round looks again: an exec may bring a process in after the others have been killed.
+    for (;;) {
+        const Ownership own = ownership();
+        const auto is_empty = [&] { return !has_processes(location_, own); };
+        if (is_empty()) return;
+        if (deadline.has_passed()) {
+            fail_with(ETIMEDOUT, "wait for the killed processes of {} to end",
+                      Node(anchor_of(location_)).path());
         }
+        if (!try_kill_at_once(location_, own)) signal_until_settled(location_, own, SIGKILL);
+        cgroup::let_die(location_, own);
+        if (Deadline::in_milliseconds(100).poll_until(is_empty)) return;
     }
-    fail_with(ETIMEDOUT, "wait for the killed processes of {} to end", Node(anchor).path());
 }
 
 }  // namespace sampan::cgroup

@@ -1,6 +1,5 @@
 #include "libcgroup/tree.hpp"
 
-#include "arch/linux/deadline.hpp"
 #include "arch/linux/error.hpp"
 #include "arch/linux/text.hpp"
 
@@ -8,14 +7,24 @@ namespace sampan::cgroup {
 namespace {
 
 constexpr mode_t cgroup_mode = 0755;
-constexpr int seconds_to_empty = 5;
 
-// Whether the cgroup is gone. It is busy while it has children or processes.
-bool try_remove(const Dir& parent, const std::string& name) {
+bool is_refusal(int code) { return code == EROFS || code == EACCES || code == EPERM; }
+
+// 0 if the cgroup is gone, EBUSY while it has children or processes, or a refusal.
+int try_remove(const Dir& parent, const std::string& name) {
     const int code = parent.remove_dir_or_errno(name);
-    if (code == 0 || code == ENOENT || code == ENODEV) return true;
-    if (code != EBUSY) fail_with(code, "remove the cgroup {}", parent.path_of(name));
-    return false;
+    if (code == 0 || code == ENOENT || code == ENODEV || code == ENOTDIR) return 0;
+    if (code != EBUSY && !is_refusal(code)) {
+        fail_with(code, "remove the cgroup {}", parent.path_of(name));
+    }
+    return code;
+}
+
+[[noreturn]] void fail_as_unwritable(const Member& member, int code) {
+    throw Error(fmt::format("cannot make the cgroup {}: {}; to run with no cgroup, and so with no "
+                            "limits or device rules, use --cgroup-manager disabled",
+                            Node(member).path(), errno_text(code)),
+                code);
 }
 
 }  // namespace
@@ -47,29 +56,43 @@ bool make_cgroup(const Member& member) {
             }
             return Dir::current().make_dir(node.path(), cgroup_mode);
         } catch (const Error& error) {
+            if (is_refusal(error.code())) fail_as_unwritable(member, error.code());
             // Another create has failed, and taken a shared parent with it.
             if ((error.code() != ENOENT && error.code() != ENODEV) || --tries_left == 0) throw;
         }
     }
 }
 
-void remove_cgroup(const Node& node) {
-    const auto is_gone = [&] {
-        if (try_remove(Dir::current(), node.path())) return true;
-        if (const auto top = Dir::current().try_open_dir(node.path())) {
-            for_each_below(*top, [](const Dir& parent, const std::string& name, const Dir&) {
-                try_remove(parent, name);
-            });
-        }
-        return try_remove(Dir::current(), node.path());
+void require_writable(const Member& member) {
+    const Node existing = deepest_existing(member);
+    if (!Dir::current().is_writable(existing.path())) fail_as_unwritable(member, errno);
+}
+
+void Remover::remove(const Node& node) {
+    int code = 0;
+    const auto is_settled = [&] {
+        return (code = try_remove(Dir::current(), node.path())) != EBUSY;
     };
-    if (!Deadline::in_seconds(seconds_to_empty).poll_until(is_gone)) {
-        fail_with(EBUSY, "remove the cgroup {}, which still has processes", node.path());
-    }
+    to_exit_.poll_until([&] {
+        if (is_settled()) return true;
+        if (evict_) evict_();
+        const std::optional<Dir> top = Dir::current().try_open_dir(node.path());
+        if (!top) return is_settled();
+        // Whoever is running there keeps its empty cgroups too.
+        if (!processes_from(*top).empty()) return to_leave_.has_passed();
+        walk_below(
+            *top, [](const Dir&, const std::string&) { return true; }, try_remove);
+        return is_settled();
+    });
+    if (code == 0 || std::exchange(has_warned_, true)) return;
+    warn("the cgroup {} stays: {}", node.path(),
+         code == EBUSY ? "someone else's processes are in it" : errno_text(code));
 }
 
 void remove_while_empty(Node node, unsigned levels) {
-    for (; levels > 0 && try_remove(Dir::current(), node.path()); --levels) node = node.parent();
+    for (; levels > 0 && try_remove(Dir::current(), node.path()) == 0; --levels) {
+        node = node.parent();
+    }
 }
 
 }  // namespace sampan::cgroup

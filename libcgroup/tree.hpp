@@ -1,6 +1,7 @@
 // Making and removing the directories of one hierarchy, beside others who do the same.
 #pragma once
 
+#include "arch/linux/deadline.hpp"
 #include "libcgroup/node.hpp"
 
 namespace sampan::cgroup {
@@ -11,9 +12,27 @@ Node deepest_existing(const Member& member);
 
 // Makes the cgroup and its parents. False if it was there already.
 bool make_cgroup(const Member& member);
+// Fails as make_cgroup would if the hierarchy cannot be written.
+void require_writable(const Member& member);
 
-// Removes a cgroup and those below it, waiting for processes that are on their way out.
-void remove_cgroup(const Node& node);
+// Removes cgroups that have one set of processes, and so share the time to wait for those.
+class Remover {
+public:
+    // `evict` is called for as long as a cgroup is busy.
+    explicit Remover(std::function<void()> evict = {}) : evict_(std::move(evict)) {}
+
+    // Removes a cgroup and those below it. One that keeps its processes, or that this user cannot
+    // remove, stays with a warning: it must not keep a container's id taken.
+    void remove(const Node& node);
+
+private:
+    std::function<void()> evict_;
+    bool has_warned_ = false;
+    Deadline to_leave_ = Deadline::in_milliseconds(500);
+    // A process that is freeing its memory is no longer listed, and still keeps the cgroup busy.
+    Deadline to_exit_ = Deadline::in_seconds(10);
+};
+
 // Removes a cgroup and then its parents, `levels` in all, up to the first that is in use.
 void remove_while_empty(Node node, unsigned levels);
 

@@ -29,10 +29,13 @@ public:
     // Nothing if the container has no slot.
     static std::optional<Claim> of(const Location& location);
 
+    bool recycles() const { return record_.recycles; }
     // For a slot that may be used again: undoes rename_to. False if `member` is still there.
     bool rename_back(const Member& member) const;
     // Returns the slot to the pool if that recycles and the slot is clean, or else removes it.
     void release() const;
+    // Gives up a slot whose cgroups have been dealt with.
+    void drop() const;
     // Takes out what the slot's earlier users have used.
     void subtract_inherited(Statistics& statistics) const;
 
@@ -48,7 +51,7 @@ private:
     Dir store_;
     Record record_;
     std::string ticket_;
-    std::string slot_;
+    std::string slot_;  // empty if the ticket is damaged
 };
 
 }  // namespace sampan::cgroup::pool

@@ -3,7 +3,9 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <optional>
+#include <set>
 #include <string>
 
 namespace sampan::cgroup::pool {
@@ -33,6 +35,8 @@ void fill(const std::string& state_root, const Order& order);
 std::optional<Status> status(const std::string& state_root);
 
 // Removes the free cgroups. Those in use go with their containers, and the pool with the last.
-void drain(const std::string& state_root);
+// `list_owners` gives the Location::owner of each container there is. Damage is no obstacle.
+void drain(const std::string& state_root,
+           const std::function<std::set<std::string>()>& list_owners = {});
 
 }  // namespace sampan::cgroup::pool

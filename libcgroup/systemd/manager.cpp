@@ -3,8 +3,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 
+#include "arch/linux/dir.hpp"
 #include "arch/linux/environment.hpp"
 #include "arch/linux/error.hpp"
 #include "arch/linux/socket.hpp"
@@ -18,10 +20,24 @@ constexpr const char* service = "org.freedesktop.systemd1";
 constexpr const char* object = "/org/freedesktop/systemd1";
 constexpr const char* interface = "org.freedesktop.systemd1.Manager";
 
+std::string runtime_directory(bool user) {
+    const std::string_view directory = user ? environment_variable("XDG_RUNTIME_DIR") : "/run";
+    return directory.empty() ? fmt::format("/run/user/{}", ::geteuid()) : std::string(directory);
+}
+
+int code_of(std::string_view error_name) {
+    const std::string_view name = error_name.substr(error_name.rfind('.') + 1);
+    if (name == "NoSuchUnit" || name == "NoUnitForPID" || name == "UnknownObject") return ENOENT;
+    if (name == "UnitExists") return EEXIST;
+    // The bus's answers for a peer that has left it, or that it has tried to start.
+    constexpr std::array absences{"NoReply",        "Disconnected", "ServiceUnknown",
+                                  "NameHasNoOwner", "TimedOut",     "ChildExited"};
+    return std::ranges::count(absences, name) != 0 ? ECONNRESET : 0;
+}
+
 // The bus, then systemd's own socket for a host that runs no bus.
 std::array<std::string, 2> sockets_of(bool user) {
-    std::string runtime(user ? environment_variable("XDG_RUNTIME_DIR") : "/run");
-    if (runtime.empty()) runtime = fmt::format("/run/user/{}", ::geteuid());
+    const std::string runtime = runtime_directory(user);
     std::string bus = socket_of_address(
         environment_variable(user ? "DBUS_SESSION_BUS_ADDRESS" : "DBUS_SYSTEM_BUS_ADDRESS"));
     if (bus.empty()) bus = join_path(runtime, user ? "bus" : "dbus/system_bus_socket");
@@ -74,9 +90,13 @@ Manager::Manager(bool of_user) : deadline_(Deadline::in_seconds(seconds_to_answe
 // Naming no uid leaves it to the socket's credentials, which are right from a user namespace too.
 void Manager::authenticate() {
     outgoing_ = '\0' + std::string("AUTH EXTERNAL\r\nDATA\r\nBEGIN\r\n");
-    for (const std::string_view expected : {"DATA", "OK"}) {
+    // An old systemd accepts at once, and does not ask for DATA first.
+    for (bool is_accepted = false; !is_accepted;) {
         while (incoming_.find('\n') == std::string::npos) receive();
-        if (!incoming_.starts_with(expected)) fail_with(EACCES, "authenticate to D-Bus");
+        is_accepted = incoming_.starts_with("OK");
+        if (!is_accepted && !incoming_.starts_with("DATA")) {
+            fail_with(EACCES, "authenticate to D-Bus");
+        }
         incoming_.erase(0, incoming_.find('\n') + 1);
     }
 }
@@ -105,21 +125,26 @@ void Manager::receive() {
     incoming_ += packet.bytes;
 }
 
-Message Manager::next_message() {
-    for (;; receive()) {
-        if (auto message = take_message(incoming_)) return std::move(*message);
+std::optional<Message> Manager::take_next() {
+    // That systemd also answers our DATA, with OK or ERROR. No message starts with those letters.
+    while (incoming_.starts_with('O') || incoming_.starts_with('E')) {
+        if (incoming_.find('\n') == std::string::npos) return std::nullopt;
+        incoming_.erase(0, incoming_.find('\n') + 1);
     }
+    return take_message(incoming_);
 }
 
 Message Manager::await_reply(std::uint32_t serial, std::string_view method) {
     for (;;) {
-        Message message = next_message();
-        if (message.kind == Message::Kind::reply && message.reply_serial == serial) return message;
-        if (message.kind != Message::Kind::error) continue;
-        const int code = message.error_name.ends_with(".NoSuchUnit")   ? ENOENT
-                         : message.error_name.ends_with(".UnitExists") ? EEXIST
-                                                                       : 0;
-        throw Error(fmt::format("systemd: {}: {}", method, trim(message.text(0))), code);
+        std::optional<Message> message = take_next();
+        if (!message) {
+            receive();
+        } else if (message->kind == Message::Kind::reply && message->reply_serial == serial) {
+            return std::move(*message);
+        } else if (message->kind == Message::Kind::error) {
+            throw Error(fmt::format("systemd: {}: {}", method, trim(message->text(0))),
+                        code_of(message->error_name));
+        }
     }
 }
 
@@ -143,28 +168,64 @@ void Manager::run_job(std::string_view method, std::vector<Value> arguments) {
     }
     const Message reply = call(method, std::move(arguments));
     for (;;) {
-        const Message signal = next_message();
-        // Anyone on the bus can send us a signal, but not under systemd's name.
-        if (signal.member != "JobRemoved" || signal.sender != reply.sender) continue;
-        if (signal.text(1) != reply.text(0)) continue;
-        if (signal.text(3) == "done") return;
-        fail("systemd: {}: the job for {} ended as \"{}\"; the journal has the cause", method, unit,
-             signal.text(3));
+        const std::optional<Message> signal = take_next();
+        if (!signal && Deadline::in_milliseconds(250).wait(socket_.get(), POLLIN)) {
+            receive();
+        } else if (!signal) {
+            // A systemd that has re-executed itself may have ended the job without a word.
+            try {
+                get(reply.text(0), "org.freedesktop.systemd1.Job", "State");
+            } catch (const Error& error) {
+                if (error.code() != ENOENT) throw;
+                fail_with(ECONNRESET, "systemd: {}: wait for the job", method);
+            }
+        } else if (signal->member == "JobRemoved" && signal->text(1) == reply.text(0) &&
+                   // Anyone on the bus can send us a signal, but not under systemd's name.
+                   signal->sender == reply.sender) {
+            if (signal->text(3) == "done") return;
+            fail("systemd: {}: the job for {} ended as \"{}\"; the journal has the cause", method,
+                 unit, signal->text(3));
+        }
     }
 }
 
+Message Manager::get(std::string_view path, std::string_view of_interface, std::string_view name) {
+    return await_reply(queue({.path = std::string(path),
+                              .interface = "org.freedesktop.DBus.Properties",
+                              .member = "Get",
+                              .destination = service,
+                              .body = {Value::string(of_interface), Value::string(name)}}),
+                       name);
+}
+
 std::string Manager::property(std::string_view name) {
-    const Message reply =
-        await_reply(queue({.path = object,
-                           .interface = "org.freedesktop.DBus.Properties",
-                           .member = "Get",
-                           .destination = service,
-                           .body = {Value::string(interface), Value::string(name)}}),
-                    name);
+    const Message reply = get(object, interface, name);
     if (reply.body.empty() || reply.body[0].type != "v") {
         fail("systemd: {}: an unexpected reply", name);
     }
     return reply.body[0].items[0].text;
+}
+
+void with_manager(bool of_user, const std::function<void(Manager&)>& action) {
+    std::optional<Deadline> patience;
+    Deadline::never().poll_until([&] {
+        try {
+            Manager manager(of_user);
+            action(manager);
+            return true;
+        } catch (const Error& error) {
+            const bool was_there = error.code() == ECONNRESET;
+            if (!was_there && error.code() != ENOTCONN) throw;
+            if (!patience) {
+                // Its socket outlasts a re-execution, but also its end.
+                const bool has_run =
+                    bool(Dir::current().open_or_errno(sockets_of(of_user)[1], O_PATH));
+                patience = Deadline::in_seconds(has_run ? (was_there ? 30 : 3) : was_there ? 1 : 0);
+            }
+            if (patience->has_passed()) throw;
+            return false;
+        }
+    });
 }
 
 }  // namespace sampan::cgroup::systemd

@@ -1,6 +1,8 @@
 // A D-Bus client with one purpose: to talk to systemd's manager object.
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,7 +14,9 @@
 namespace sampan::cgroup::systemd {
 
 // A refusal is an Error whose code is ENOENT for a unit that does not exist, and EEXIST for one
-// that does. One deadline covers all that is done on a connection.
+// that does. The code is ENOTCONN if systemd cannot be reached, and ECONNRESET if it went away
+// before the answer came, as it does to re-execute itself. One deadline covers all that is done on
+// a connection.
 class Manager {
 public:
     explicit Manager(bool of_user);
@@ -27,8 +31,10 @@ private:
     // These only queue: everything goes out in one write when an answer is needed.
     std::uint32_t queue(Message message);
     void queue_for_bus(std::string_view method, std::vector<Value> arguments);
+    Message get(std::string_view path, std::string_view of_interface, std::string_view name);
     Message await_reply(std::uint32_t serial, std::string_view method);
-    Message next_message();
+    // Nothing if more has to be received first.
+    std::optional<Message> take_next();
     void receive();
 
     Deadline deadline_;
@@ -38,6 +44,9 @@ private:
     std::string outgoing_;
     std::string incoming_;
 };
+
+// Runs `action` on a new connection, and from its start again each time that systemd goes away.
+void with_manager(bool of_user, const std::function<void(Manager&)>& action);
 
 // The socket of the first Unix address in a list such as "unix:path=/run/bus,guid=1;tcp:port=2",
 // with '@' before an abstract name. Empty if there is none.

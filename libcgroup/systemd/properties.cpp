@@ -43,6 +43,7 @@ std::optional<std::uint64_t> parse_limit(std::string_view text) {
     if (text == "max" || text.starts_with('-')) return unlimited;
     const std::size_t unit =
         text.empty() ? text.npos : std::string_view("KkMmGgTt").find(text.back());
+    if (text.size() > 1 && text.starts_with('0')) return std::nullopt;  // it may be octal
     if (unit == text.npos) return parse_number<std::uint64_t>(text);
     const auto number = parse_number<std::uint32_t>(text.substr(0, text.size() - 1));
     if (!number) return std::nullopt;
@@ -72,13 +73,19 @@ void add_cpu_quota(std::vector<Property>& properties, std::span<const Write> wri
     if (period_text) properties.push_back({"CPUQuotaPeriodUSec", Value::uint64(period), 242});
     const auto quota = parse_limit(quota_text.value_or(""));
     if (!quota) return;
-    // A reload reads the quota back in whole percent, and would take 0% for no limit.
-    const std::uint64_t per_second =
-        *quota > unlimited / microseconds_per_second / 2
-            ? unlimited
-            : std::max<std::uint64_t>((*quota * microseconds_per_second + period - 1) / period,
-                                      10'000);
-    properties.push_back({"CPUQuotaPerSecUSec", Value::uint64(per_second)});
+    if (*quota > unlimited / microseconds_per_second / 2) {
+        return properties.push_back({"CPUQuotaPerSecUSec", Value::uint64(unlimited)});
+    }
+    // systemd stores whole percents, and from version 257 hundredths. It would round down.
+    const auto rounded_up = [&](std::uint64_t step) {
+        const std::uint64_t exact = (*quota * microseconds_per_second + period - 1) / period;
+        return std::max<std::uint64_t>((exact + step - 1) / step, 1) * step;
+    };
+    const std::uint64_t coarse = rounded_up(10'000), fine = rounded_up(100);
+    properties.push_back({"CPUQuotaPerSecUSec", Value::uint64(coarse)});
+    if (fine == coarse) return;
+    properties.push_back({"CPUQuotaPerSecUSec", Value::uint64(fine), 257,
+                          fmt::format("cpu.quota will be rounded up to {}%", coarse / 10'000)});
 }
 
 void add_bitmap(std::vector<Property>& properties, const char* name,
@@ -110,6 +117,18 @@ Value microseconds_from(const Value& seconds) {
 
 }  // namespace
 
+std::optional<std::string> file_to_read_back(const Write& write) {
+    if (write.file == "cpu.weight.nice") return "cpu.weight";
+    // The kernel takes more forms than are read here, such as "0x100" and "0-7:1/2".
+    const bool is_list = write.file == "cpuset.cpus" || write.file == "cpuset.mems";
+    const bool is_amount = std::ranges::count(counterparts, write.file, &Counterpart::file) != 0;
+    const std::optional<std::string_view> value = last_value({&write, 1}, write.file);
+    const bool is_plain = is_list     ? value && parse_index_list(*value)
+                          : is_amount ? !value || parse_limit(*value)
+                                      : true;
+    return is_plain ? std::nullopt : std::optional(write.file);
+}
+
 std::vector<Property> properties_for(std::span<const Write> writes) {
     std::vector<Property> properties;
     // systemd keeps idleness as the weight 0. A real weight comes later, and so wins over "unset".
@@ -126,6 +145,15 @@ std::vector<Property> properties_for(std::span<const Write> writes) {
         }
     }
     if (idle == "1") properties.push_back({"CPUWeight", Value::uint64(0), 252});
+    if (const auto group = last_value(writes, "memory.oom.group")) {
+        // A scope's policy is what sets the file, and "continue" is that of a delegated one.
+        const bool kills = *group != "0";
+        properties.push_back({"OOMPolicy", Value::string(kills ? "kill" : "continue"), 253,
+                              "memory.oom.group", true});
+    }
+    if (const auto writeback = last_value(writes, "memory.zswap.writeback")) {
+        properties.push_back({"MemoryZSwapWriteback", Value::boolean(*writeback != "0"), 256});
+    }
     add_cpu_quota(properties, writes);
     add_bitmap(properties, "AllowedCPUs", last_value(writes, "cpuset.cpus"));
     add_bitmap(properties, "AllowedMemoryNodes", last_value(writes, "cpuset.mems"));

@@ -2,6 +2,7 @@
 // unit's properties. So what sampan writes to those files, it must tell systemd too.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -15,9 +16,15 @@ namespace sampan::cgroup::systemd {
 struct Property {
     std::string name;
     Value value;
-    // An older systemd knows neither the property nor its file.
+    // An older systemd is not told.
     unsigned since_version = 0;
+    // What a reload then undoes. Empty if such a systemd leaves the file alone.
+    std::string loss;
+    bool is_fixed_at_start = false;
 };
+
+// The file to read once `write` is done, if its property cannot be told from its value alone.
+std::optional<std::string> file_to_read_back(const Write& write);
 
 std::vector<Property> properties_for(std::span<const Write> writes);
 std::vector<Property> properties_for(const DevicePolicy& policy);

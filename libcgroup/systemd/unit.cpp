@@ -52,13 +52,16 @@ unsigned version_of(Manager& manager) {
     return parse_number<unsigned>(std::string_view(text).substr(start, 3)).value_or(0);
 }
 
-Value known_properties(Manager& manager, const std::vector<Property>& properties) {
+Value known_properties(Manager& manager, const std::vector<Property>& properties, bool is_new) {
     const unsigned version =
         std::ranges::any_of(properties, &Property::since_version) ? version_of(manager) : 0;
     std::vector<Value> known;
-    for (const auto& [name, value, since_version] : properties) {
-        if (since_version <= version) {
-            known.push_back(Value::tuple({Value::string(name), Value::variant(value)}));
+    for (const Property& property : properties) {
+        if (property.since_version <= version && (is_new || !property.is_fixed_at_start)) {
+            known.push_back(
+                Value::tuple({Value::string(property.name), Value::variant(property.value)}));
+        } else if (!property.loss.empty()) {
+            warn("systemd {} cannot keep this when it is reloaded: {}", version, property.loss);
         }
     }
     return Value::array("(sv)", std::move(known));
@@ -83,6 +86,16 @@ bool unless(int code, const Action& action) {
 // A unit that has failed keeps its name until it is reset.
 void reset_failed(Manager& manager, const std::string& unit) {
     unless(ENOENT, [&] { manager.call("ResetFailedUnit", {Value::string(unit)}); });
+}
+
+bool holds(Manager& manager, const std::string& unit, pid_t pid) {
+    bool is_so = false;
+    unless(ENOENT, [&] {
+        const Value number{.type = "u", .number = static_cast<std::uint32_t>(pid)};
+        is_so = manager.call("GetUnitByPID", {number}).text(0) ==
+                manager.call("GetUnit", {Value::string(unit)}).text(0);
+    });
+    return is_so;
 }
 
 }  // namespace
@@ -121,7 +134,11 @@ std::string name_unit(const Request& request, Location& location) {
         fail_with(ENAMETOOLONG, "the systemd unit {}", location.unit);
     }
     const std::string below = cgroup_of_unit(location.slice, location.unit);
-    return join_path(location.user_manager ? Manager(true).property("ControlGroup") : "", below);
+    std::string top;
+    if (location.user_manager) {
+        with_manager(true, [&](Manager& manager) { top = manager.property("ControlGroup"); });
+    }
+    return join_path(top, below);
 }
 
 void start_unit(const Location& location, pid_t pid, const std::vector<Property>& properties) {
@@ -136,42 +153,55 @@ void start_unit(const Location& location, pid_t pid, const std::vector<Property>
         all.push_back({accounting, Value::boolean(true)});
     }
     all.insert(all.end(), properties.begin(), properties.end());
-    Manager manager(location.user_manager);
-    const std::vector<Value> arguments{Value::string(location.unit), Value::string("fail"),
-                                       known_properties(manager, all),
-                                       Value::array("(sa(sv))", {})};
-    const auto start = [&] { manager.run_job("StartTransientUnit", arguments); };
-    // The name may still be held by a scope whose last process has just ended.
-    const bool has_started = Deadline::in_seconds(1).poll_until([&] {
-        if (unless(EEXIST, start)) return true;
-        reset_failed(manager, location.unit);
-        return false;
+    std::vector<Value> arguments;
+    with_manager(location.user_manager, [&](Manager& manager) {
+        const bool was_asked = !arguments.empty();
+        if (!was_asked) {
+            arguments = {Value::string(location.unit), Value::string("fail"),
+                         known_properties(manager, all, true), Value::array("(sa(sv))", {})};
+        }
+        const auto start = [&] { manager.run_job("StartTransientUnit", arguments); };
+        // The name may be held by a scope whose last process has just ended, or by our own.
+        const bool has_started = Deadline::in_seconds(was_asked ? 10 : 1).poll_until([&] {
+            if (unless(EEXIST, start) || holds(manager, location.unit, pid)) return true;
+            reset_failed(manager, location.unit);
+            return false;
+        });
+        if (!has_started) start();
     });
-    if (!has_started) start();
 }
 
 void set_properties(const Location& location, const std::vector<Property>& properties) {
-    Manager manager(location.user_manager);
-    const Value only_until_reboot = Value::boolean(true);
-    manager.call("SetUnitProperties", {Value::string(location.unit), only_until_reboot,
-                                       known_properties(manager, properties)});
+    with_manager(location.user_manager, [&](Manager& manager) {
+        const Value only_until_reboot = Value::boolean(true);
+        manager.call("SetUnitProperties", {Value::string(location.unit), only_until_reboot,
+                                           known_properties(manager, properties, false)});
+    });
 }
 
 void attach_to_unit(const Location& location, std::string_view sub_cgroup, pid_t pid) {
-    Manager(location.user_manager)
-        .call("AttachProcessesToUnit",
-              {Value::string(location.unit), Value::string(sub_cgroup), pid_list(pid)});
+    with_manager(location.user_manager, [&](Manager& manager) {
+        manager.call("AttachProcessesToUnit",
+                     {Value::string(location.unit), Value::string(sub_cgroup), pid_list(pid)});
+    });
 }
 
-void stop_unit(const Location& location) {
-    // A create that failed for want of systemd must still be undone.
-    std::optional<Manager> manager;
-    const auto connect = [&] { manager.emplace(location.user_manager); };
-    if (!unless(ENOTCONN, connect)) return;
-    const auto stop = [&] {
-        manager->run_job("StopUnit", {Value::string(location.unit), Value::string("replace")});
-    };
-    if (unless(ENOENT, stop)) reset_failed(*manager, location.unit);
+void stop_unit(const Location& location, const std::function<bool()>& may_stop) {
+    try {
+        with_manager(location.user_manager, [&](Manager& manager) {
+            const auto stop = [&] {
+                manager.run_job("StopUnit",
+                                {Value::string(location.unit), Value::string("replace")});
+            };
+            if (!may_stop() || unless(ENOENT, stop)) reset_failed(manager, location.unit);
+        });
+    } catch (const Error& error) {
+        // A scope with no processes ends by itself, so no trouble with systemd need keep an id
+        // taken. A create that failed for want of systemd has said so already.
+        if (error.code() == ECANCELED) throw;
+        if (error.code() == ENOTCONN) return;
+        warn("the unit {} may remain: {}", location.unit, error.what());
+    }
 }
 
 }  // namespace sampan::cgroup::systemd

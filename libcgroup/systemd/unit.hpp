@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,7 +24,7 @@ void start_unit(const Location& location, pid_t pid, const std::vector<Property>
 void set_properties(const Location& location, const std::vector<Property>& properties);
 // `sub_cgroup` is empty or starts with a slash.
 void attach_to_unit(const Location& location, std::string_view sub_cgroup, pid_t pid);
-// A unit that does not exist has been stopped already.
-void stop_unit(const Location& location);
+// `may_stop` is asked at the last moment. Whatever it says, a unit that has failed is forgotten.
+void stop_unit(const Location& location, const std::function<bool()>& may_stop);
 
 }  // namespace sampan::cgroup::systemd

@@ -1,5 +1,7 @@
 #include "libcgroup/v1/limits.hpp"
 
+#include <algorithm>
+
 #include "arch/linux/error.hpp"
 
 namespace sampan::cgroup::v1 {
@@ -16,7 +18,8 @@ void add_throttles(Writes& writes, std::string_view setting, std::string_view fi
 
 void add_obsolete(Writes& writes, std::string_view setting, std::string_view file,
                   std::int64_t bytes) {
-    writes.add(setting, file, std::to_string(bytes)).is_obsolete = true;
+    Write& write = writes.add(setting, file, std::to_string(bytes));
+    write.is_obsolete = write.is_advisory = true;
 }
 
 // The CFQ scheduler went in Linux 5.0, and BFQ has the same files under its own name.
@@ -31,17 +34,14 @@ void add_weight(Writes& writes, std::string_view setting, std::string_view name,
 
 void plan_cpu(const Resources& resources, Writes& writes) {
     const Cpu& cpu = resources.cpu;
-    // The kernel would clamp the value without a word.
     if (cpu.shares == 1 || cpu.shares > 262144) {
-        fail("cpu.shares: {} is outside the range 2 to 262144", *cpu.shares);
+        warn("linux.resources.cpu.shares: the kernel takes {} as {}", *cpu.shares,
+             std::clamp<std::uint64_t>(*cpu.shares, 2, 262144));
     }
     writes.add_nonzero("cpu.shares", "cpu.shares", cpu.shares, may_wait);
     writes.add_nonzero("cpu.period", "cpu.cfs_period_us", cpu.period, may_wait);
     writes.add_nonzero("cpu.quota", "cpu.cfs_quota_us", cpu.quota, may_wait);
-    if (cpu.burst) {
-        writes.add("cpu.burst", "cpu.cfs_burst_us", std::to_string(*cpu.burst)).is_optional =
-            *cpu.burst == 0;
-    }
+    if (cpu.burst) writes.add_burst("cpu.cfs_burst_us", *cpu.burst);
     writes.add_nonzero("cpu.realtimePeriod", "cpu.rt_period_us", cpu.realtime_period, may_wait);
     writes.add_nonzero("cpu.realtimeRuntime", "cpu.rt_runtime_us", cpu.realtime_runtime);
     if (cpu.idle) {
@@ -72,15 +72,16 @@ void plan_memory(const Resources& resources, Writes& writes) {
     writes.add_nonzero("memory.kernelTCP", "memory.kmem.tcp.limit_in_bytes", memory.kernel_tcp);
     // Docker has sent -1, as an unsigned number, for "not set".
     if (memory.swappiness && *memory.swappiness != UINT64_MAX) {
-        writes.add("memory.swappiness", "memory.swappiness", std::to_string(*memory.swappiness));
+        writes.add("memory.swappiness", "memory.swappiness", std::to_string(*memory.swappiness))
+            .is_advisory = true;
     }
     if (const auto disable = memory.disable_oom_killer) {
         writes.add("memory.disableOOMKiller", "memory.oom_control", *disable ? "1" : "0")
             .is_optional = !*disable;
     }
     if (const auto use = memory.use_hierarchy) {
-        writes.add("memory.useHierarchy", "memory.use_hierarchy", *use ? "1" : "0").is_optional =
-            *use;
+        Write& write = writes.add("memory.useHierarchy", "memory.use_hierarchy", *use ? "1" : "0");
+        (*use ? write.is_optional : write.is_advisory) = true;
     }
 }
 

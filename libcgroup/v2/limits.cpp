@@ -73,10 +73,7 @@ void plan_cpu(const Resources& resources, Writes& writes) {
         if (cpu.period > 0) value += fmt::format(" {}", *cpu.period);
         writes.add("cpu.quota", "cpu.max", value).may_wait = true;
     }
-    if (cpu.burst) {
-        writes.add("cpu.burst", "cpu.max.burst", std::to_string(*cpu.burst)).is_optional =
-            *cpu.burst == 0;
-    }
+    if (cpu.burst) writes.add_burst("cpu.max.burst", *cpu.burst);
     if (cpu.idle) {
         writes.add("cpu.idle", "cpu.idle", std::to_string(*cpu.idle)).is_optional = *cpu.idle == 0;
     }

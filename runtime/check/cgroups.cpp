@@ -1,8 +1,14 @@
+#include "runtime/container/cgroups.hpp"
+
 #include <algorithm>
+#include <cctype>
+#include <set>
 
 #include "arch/linux/text.hpp"
+#include "libcgroup/devices.hpp"
 #include "libcgroup/limits.hpp"
-#include "libcgroup/node.hpp"
+#include "libcgroup/systemd/properties.hpp"
+#include "libcgroup/tree.hpp"
 #include "runtime/check/bundle.hpp"
 
 namespace sampan::checkup {
@@ -20,7 +26,7 @@ void examine_batch(const cgroup::Batch& batch, bool rootless, Findings& findings
     const cgroup::Member& home = *batch.member;
     const std::vector<std::string> offered = controllers_at({.members = {home}}, rootless);
     for (const cgroup::Write& write : batch.writes.list) {
-        if (write.is_optional) continue;
+        if (write.is_optional || write.is_advisory) continue;
         const std::string field = "linux.resources." + write.setting;
         const std::string name = write.file.substr(0, write.file.find('.'));
         if (name != "cgroup" && std::ranges::count(offered, name) == 0) {
@@ -37,8 +43,63 @@ void examine_batch(const cgroup::Batch& batch, bool rootless, Findings& findings
     }
 }
 
+// A list as the kernel reads it, where "N" is `last`, "all" is "0-N", and "0-7:1/2" is the first
+// one of every two from 0 to 7.
+std::optional<std::set<unsigned>> parse_kernel_list(std::string text, unsigned last) {
+    std::ranges::replace_if(
+        text, [](char letter) { return std::isspace(letter & 0xff); }, ',');
+    const auto pair = [&](std::string_view both, char separator) {
+        const auto number = [&](std::string_view one) {
+            return one == "N" ? last : parse_number<unsigned>(one);
+        };
+        const std::size_t middle = both.find(separator);
+        return std::pair(number(both.substr(0, middle)), number(both.substr(middle + 1)));
+    };
+    std::set<unsigned> indices;
+    for (const std::string_view region : split(text, ',')) {
+        const std::string_view range = region.substr(0, region.find(':'));
+        const auto [from, to] = pair(equal_ignoring_case(range, "all") ? "0-N" : range, '-');
+        const auto [used, size] =
+            pair(range == region ? "1/1" : region.substr(range.size() + 1), '/');
+        if (!from || !to || !used || !size || *from > *to || *to > last || *size == 0 ||
+            *used > *size) {
+            return std::nullopt;
+        }
+        for (unsigned index = *from; index <= *to; ++index) {
+            if ((index - *from) % *size < *used) indices.insert(index);
+        }
+    }
+    return indices;
+}
+
+void examine_cpuset(const cgroup::Location& location, std::string_view name,
+                    const std::optional<std::string>& text, Findings& findings) {
+    if (!text) return;
+    const auto host_list = [&](std::string_view state) {
+        const std::string list = host_text(
+            fmt::format("/sys/devices/system/{}/{}", name == "cpus" ? "cpu" : "node", state));
+        return list.empty() ? "0" : list;
+    };
+    const std::string possible = host_list("possible");
+    const auto last = parse_number<unsigned>(possible.substr(possible.find_last_of("-,") + 1));
+    std::string offered = host_list("online");
+    // v1 also holds a cgroup to what its parent has.
+    if (const cgroup::Member* home = cgroup::find_v1(location, "cpuset")) {
+        const cgroup::Node parent =
+            home->new_levels == 0 ? cgroup::Node(*home).parent() : cgroup::deepest_existing(*home);
+        const std::string its = parent.try_read(fmt::format("cpuset.{}", name)).value_or("");
+        if (!its.empty()) offered = its;
+    }
+    const auto wanted = parse_kernel_list(*text, last.value_or(0));
+    const auto present = parse_index_list(offered);
+    if (wanted && (!present || std::ranges::includes(*present, *wanted))) return;
+    findings.fault(fmt::format("linux.resources.cpu.{}", name),
+                   "it is not a list of those that are on offer", "choose from " + offered);
+}
+
 void examine_limits(const spec::Config& config, const Machine& machine, Findings& findings) {
     const cgroup::Location location = machine.locate(config.cgroups_path);
+    cgroup::require_usable(location);
     const cgroup::Resources& all = config.resources.limits;
     // One at a time, since planning stops at the first that it refuses.
     const cgroup::Resources parts[] = {
@@ -51,34 +112,46 @@ void examine_limits(const spec::Config& config, const Machine& machine, Findings
         {.rdma = all.rdma},
         {.unified = all.unified},
     };
-    for (const cgroup::Resources& part : parts) {
+    const bool rootless = machine.host.is_rootless();
+    const auto attempt = [&](const auto& plan) {
         try {
-            for (const cgroup::Batch& batch : cgroup::plan_limits(location, part)) {
-                examine_batch(batch, machine.host.is_rootless(), findings);
-            }
+            plan();
         } catch (const Error& error) {
             add_objection("linux.resources.", error.what(), findings);
         }
+    };
+    for (const cgroup::Resources& part : parts) {
+        attempt([&] {
+            for (const cgroup::Batch& batch : cgroup::plan_limits(location, part)) {
+                examine_batch(batch, rootless, findings);
+            }
+        });
+    }
+    attempt([&] { cgroup::plan_devices(location, container::device_rules_of(config), rootless); });
+    examine_cpuset(location, "cpus", all.cpu.cpus, findings);
+    examine_cpuset(location, "mems", all.cpu.mems, findings);
+    if (location.driver != cgroup::Driver::systemd) return;
+    for (const auto& property : container::unit_properties_of(config)) {
+        findings.attempt("annotations", "correct it, or remove it",
+                         [&] { cgroup::systemd::parse_property(property.first, property.second); });
     }
 }
 
-void examine_indices(const char* field, const std::vector<unsigned>& wanted, const char* kind,
-                     Findings& findings) {
-    std::string online = host_text(fmt::format("/sys/devices/system/{}/online", kind));
-    if (online.empty()) online = "0";
-    const auto present = parse_index_list(online);
-    if (!present || std::ranges::includes(*present, wanted)) return;
-    findings.fault(field, fmt::format("it names a {} that is not online", kind),
-                   "choose from " + online);
-}
-
 void examine_hardware(const spec::Config& config, Findings& findings) {
-    const auto listed = [](const std::optional<std::string>& text) {
-        return parse_index_list(text.value_or("")).value_or(std::vector<unsigned>());
+    const cgroup::BlockIo& io = config.resources.limits.block_io;
+    const auto examine_disks = [&](const auto& entries) {
+        for (const auto& entry : entries) {
+            const std::string disk = fmt::format("/sys/dev/block/{}:{}", entry.major, entry.minor);
+            if (host_status(disk) && !host_status(disk + "/partition")) continue;
+            findings.fault("linux.resources.blockIO",
+                           fmt::format("{}:{} is not a whole disk", entry.major, entry.minor),
+                           "choose one that `lsblk --nodeps` lists");
+        }
     };
-    const cgroup::Cpu& cpu = config.resources.limits.cpu;
-    examine_indices("linux.resources.cpu.cpus", listed(cpu.cpus), "cpu", findings);
-    examine_indices("linux.resources.cpu.mems", listed(cpu.mems), "node", findings);
+    examine_disks(io.device_weights);
+    for (const auto* throttles : {&io.read_bps, &io.write_bps, &io.read_iops, &io.write_iops}) {
+        examine_disks(*throttles);
+    }
     for (const cgroup::HugePageLimit& pages : config.resources.limits.huge_pages) {
         const std::vector<std::string> sizes = huge_page_sizes();
         if (std::ranges::count(sizes, pages.page_size) > 0) continue;

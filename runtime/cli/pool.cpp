@@ -55,6 +55,17 @@ void show(const Invocation& call, const container::Host& host) {
                       status->is_draining ? "yes" : "no", status->free, status->in_use));
 }
 
+std::set<std::string> owners_in(const container::Host& host) {
+    std::set<std::string> owners;
+    for (const std::string& id : state::list_ids(host.state_root)) {
+        const std::optional<state::Entry> entry = state::Entry::find(host.state_root, id);
+        if (const auto record = entry ? entry->salvage() : std::nullopt) {
+            owners.insert(record->cgroup.owner);
+        }
+    }
+    return owners;
+}
+
 int run(const Invocation& call) {
     const container::Host host = host_of(call);
     const std::string& action = call.operands.front();
@@ -65,7 +76,7 @@ int run(const Invocation& call) {
         show(call, host);
     } else if (action == "drain") {
         refuse_flags_but(call, "");
-        pool::drain(host.state_root);
+        pool::drain(host.state_root, [&] { return owners_in(host); });
     } else {
         fail("pool: expected fill, status or drain, got {}", json::excerpt(action));
     }

@@ -2,6 +2,7 @@
 
 #include "runtime/cli/globals.hpp"
 #include "runtime/spec/parse.hpp"
+#include "runtime/spec/resources.hpp"
 
 namespace sampan::cli {
 namespace {
@@ -89,7 +90,11 @@ std::optional<spec::IntelRdt> intel_rdt_of(const Invocation& call) {
 
 int run(const Invocation& call) {
     container::Container container = container_of(call);
-    container::update(container, resources_of(call), intel_rdt_of(call));
+    spec::Resources resources = resources_of(call);
+    if (resources.limits.pids_limit == 0) {
+        spec::interpret_for_version(resources.limits, container.config().oci_version);
+    }
+    container::update(container, resources, intel_rdt_of(call));
     return 0;
 }
 

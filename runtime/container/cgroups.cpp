@@ -19,6 +19,22 @@ constexpr arch::DeviceNumber tun_device{10, 200};
 
 bool is_cgroup_mount(const ns::Mount& mount) { return mount.type == "cgroup" && !mount.is_bind(); }
 
+bool is_usual_place(std::string_view destination) {
+    std::vector<std::string> names;
+    for (const std::string_view name : split(destination, '/')) {
+        if (name != "." && name != "..") names.emplace_back(name);
+        if (name == ".." && !names.empty()) names.pop_back();
+    }
+    return join(names, "/") == "sys/fs/cgroup";
+}
+
+// With no rules, a container can open any device for which it has or can make a node.
+void warn_of_device_rules(const Host& host, const spec::Config& config) {
+    if (host.driver != cgroup::Driver::disabled || host.is_rootless()) return;
+    if (std::ranges::all_of(config.resources.device_rules, &Rule::allow)) return;
+    warn("not applied: linux.resources.devices: cgroups are disabled");
+}
+
 }  // namespace
 
 cgroup::Location locate_cgroups(const Host& host, const std::string& id,
@@ -30,6 +46,7 @@ cgroup::Location locate_cgroups(const Host& host, const std::string& id,
         .rootless = host.is_rootless(),
         .state_root = host.state_root,
         .accepts_any_path = is_annotated(config, "org.sampan.cgroup.pool")};
+    warn_of_device_rules(host, config);
     if (config.cgroups_path.empty()) return cgroup::locate(request);
     return in_context("linux.cgroupsPath", [&] { return cgroup::locate(request); });
 }
@@ -75,7 +92,7 @@ ns::CgroupView view_of(const cgroup::Location& location, const spec::Config& con
 
 void delegate_if_asked(const cgroup::Cgroup& cgroup, const spec::Config& config) {
     const auto is_writable_view = [](const ns::Mount& mount) {
-        return is_cgroup_mount(mount) && mount.destination == "/sys/fs/cgroup" &&
+        return is_cgroup_mount(mount) && is_usual_place(mount.destination) &&
                (mount.flags.set & MS_RDONLY) == 0;
     };
     if (!config.namespaces.makes(ns::Kind::cgroup) ||

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "arch/arch.hpp"
 #include "runtime/spec/resources.hpp"
 #include "runtime/spec/sections.hpp"
@@ -18,10 +20,10 @@ std::optional<Number> non_zero(Value field) {
     return unless_zero(field.maybe<Number>());
 }
 
-// -1 means no limit.
+// Any negative number means no limit.
 std::optional<std::int64_t> limit(Value field) {
     if (!field) return std::nullopt;
-    return field.in_range<std::int64_t>(-1, INT64_MAX);
+    return std::max<std::int64_t>(field.as<std::int64_t>(), -1);
 }
 
 cgroup::Memory read_memory(Value memory) {
@@ -45,8 +47,9 @@ cgroup::Memory read_memory(Value memory) {
     return result;
 }
 
+// The kernel is the judge of these: it takes more than "0-3,7".
 std::optional<std::string> read_cpuset(Value field) {
-    if (index_list(field).empty()) return std::nullopt;
+    if (trim(optional_text(field)).empty()) return std::nullopt;
     return field.as<std::string>();
 }
 
@@ -71,13 +74,13 @@ cgroup::BlockIo::Weight read_device_weight(Value device) {
     const arch::DeviceNumber number = device_number(device);
     const auto weight = device["weight"].maybe<std::uint16_t>();
     const auto leaf_weight = device["leafWeight"].maybe<std::uint16_t>();
-    if (!weight && !leaf_weight) device.reject("needs weight or leafWeight");
+    if (!weight && !leaf_weight) device.caution("is ignored: it has no weight or leafWeight");
     return {number.major, number.minor, weight, leaf_weight};
 }
 
 cgroup::BlockIo::Throttle read_throttle(Value device) {
     const arch::DeviceNumber number = device_number(device);
-    return {number.major, number.minor, device["rate"].as<std::uint64_t>()};
+    return {number.major, number.minor, device["rate"].or_else<std::uint64_t>(0)};
 }
 
 cgroup::BlockIo read_block_io(Value io) {
@@ -98,7 +101,7 @@ cgroup::HugePageLimit read_huge_pages(Value entry) {
         entry["pageSize"].reject("expected a size such as \"64KB\", \"2MB\" or \"1GB\", got {}",
                                  json::excerpt(size));
     }
-    return {.page_size = std::string(size), .limit = entry["limit"].as<std::uint64_t>()};
+    return {.page_size = std::string(size), .limit = entry["limit"].or_else<std::uint64_t>(0)};
 }
 
 cgroup::Network read_network(Value network) {
@@ -106,7 +109,7 @@ cgroup::Network read_network(Value network) {
             .priorities = network["priorities"].map([](Value entry) {
                 const Value name = entry["name"];
                 return std::pair{interface_name(name, name.as<std::string_view>()),
-                                 entry["priority"].as<std::uint32_t>()};
+                                 entry["priority"].or_else<std::uint32_t>(0)};
             })};
 }
 
@@ -117,7 +120,7 @@ cgroup::RdmaLimit read_rdma(Value device) {
     }
     const auto handles = device["hcaHandles"].maybe<std::uint32_t>();
     const auto objects = device["hcaObjects"].maybe<std::uint32_t>();
-    if (!handles && !objects) device.reject("needs hcaHandles or hcaObjects");
+    if (!handles && !objects) device.caution("is ignored: it has no hcaHandles or hcaObjects");
     return {std::string(device.key()), handles, objects};
 }
 
@@ -133,14 +136,18 @@ StringPairs read_unified(Value files) {
 
 // Absent and -1 both mean any.
 std::optional<std::uint32_t> read_rule_number(Value field, std::uint32_t most) {
-    const std::int64_t number = field ? field.in_range<std::int64_t>(-1, most) : -1;
+    const std::int64_t number = field ? field.in_range<std::int64_t>(-1, INT64_MAX) : -1;
     if (number < 0) return std::nullopt;
-    return static_cast<std::uint32_t>(number);
+    if (number > most) field.caution(fmt::format("no device has the number {}", number));
+    return static_cast<std::uint32_t>(std::min<std::int64_t>(number, most + 1));
 }
 
-unsigned read_access(Value field) {
-    const auto letters = field.or_else<std::string_view>("rwm");
-    if (letters.empty() || letters.find_first_not_of("rwm") != std::string_view::npos) {
+// A rule that names no access is read in the way that leaves the container with less.
+unsigned read_access(Value field, bool allow) {
+    const auto letters = field.or_else<std::string_view>("");
+    if (letters.empty() && !allow) return DeviceRule::any_access;
+    if (letters.empty()) field.caution("is missing, so the rule allows nothing");
+    if (letters.find_first_not_of("rwm") != std::string_view::npos) {
         field.reject("expected some of the letters r, w and m, got {}", json::excerpt(letters));
     }
     const auto bit = [&](char letter, unsigned access) {
@@ -156,12 +163,13 @@ DeviceRule read_device_rule(Value rule) {
         {"c", DeviceRule::Type::character},
     });
     const Value type = rule["type"];
+    const bool allow = rule["allow"].or_else(false);
     return {
-        .allow = rule["allow"].as<bool>(),
+        .allow = allow,
         .type = optional_text(type).empty() ? DeviceRule::Type::all : one_of(type, types).meaning,
         .major = read_rule_number(rule["major"], arch::max_device.major),
         .minor = read_rule_number(rule["minor"], arch::max_device.minor),
-        .access = read_access(rule["access"])};
+        .access = read_access(rule["access"], allow)};
 }
 
 }  // namespace
@@ -176,6 +184,8 @@ Resources read_resources(Value resources) {
     limits.huge_pages = resources["hugepageLimits"].map(read_huge_pages);
     limits.network = read_network(resources["network"]);
     for (const Value device : resources["rdma"].members()) limits.rdma.push_back(read_rdma(device));
+    std::erase_if(limits.rdma,
+                  [](const auto& one) { return !one.hca_handles && !one.hca_objects; });
     limits.unified = read_unified(resources["unified"]);
     result.device_rules = resources["devices"].map(read_device_rule);
     return result;
