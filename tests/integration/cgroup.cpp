@@ -9,30 +9,6 @@
 namespace sampan::test {
 namespace {
 
-// A cgroup in every hierarchy that the test makes, and sampan did not.
-class OwnCgroup {
-public:
-    explicit OwnCgroup(const std::string& name) : name_("/" + name) {
-        for (const std::string& point : cgroup_mount_points()) {
-            Dir::current().make_dir(point + name_, 0755);
-            for (const char* file : {"/cpuset.cpus", "/cpuset.mems"}) {
-                if (is_v2() || !exists(point + file)) continue;
-                Dir::current().write(point + name_ + file, read_file(point + file));
-            }
-        }
-    }
-    ~OwnCgroup() {
-        for (const std::string& path : cgroups_at(name_)) CHECK(::rmdir(path.c_str()) == 0);
-    }
-
-    bool is_whole() const { return cgroups_at(name_).size() == cgroup_mount_points().size(); }
-
-private:
-    std::string name_;
-};
-
-bool can_freeze() { return is_v2() || has_controller("freezer"); }
-
 TEST_CASE("a container is in its cgroup in every hierarchy", "[cgroup]") {
     Bundle bundle;
     bundle.launch();

@@ -3,6 +3,8 @@
 
 #include <unistd.h>
 
+#include <csignal>
+
 #include "arch/linux/dir.hpp"
 #include "arch/linux/text.hpp"
 #include "tests/support/bundle.hpp"
@@ -50,6 +52,56 @@ inline Args cgroups_at(std::string_view path) {
         if (exists(join_path(point, path))) found.push_back(join_path(point, path));
     }
     return found;
+}
+
+// A cgroup in every hierarchy that the test makes, and sampan did not.
+class OwnCgroup {
+public:
+    explicit OwnCgroup(const std::string& name) : name_("/" + name) {
+        for (const std::string& point : cgroup_mount_points()) {
+            Dir::current().make_dir(point + name_, 0755);
+            for (const char* file : {"/cpuset.cpus", "/cpuset.mems"}) {
+                if (is_v2() || !exists(point + file)) continue;
+                Dir::current().write(point + name_ + file, read_file(point + file));
+            }
+        }
+    }
+    ~OwnCgroup() {
+        for (const std::string& path : cgroups_at(name_)) CHECK(::rmdir(path.c_str()) == 0);
+    }
+
+    bool is_whole() const { return cgroups_at(name_).size() == cgroup_mount_points().size(); }
+    void admit(pid_t pid) const {
+        for (const std::string& path : cgroups_at(name_)) {
+            Dir::current().write(path + "/cgroup.procs", std::to_string(pid));
+        }
+    }
+
+private:
+    std::string name_;
+};
+
+inline bool can_freeze() { return is_v2() || has_controller("freezer"); }
+
+// Someone else's process, which prints "signal N" for each signal.
+struct Stranger : Process {
+    Stranger() : Process({.args = {beside_tests("probe"), "wait"}}) { await_output("ready\n"); }
+
+    // It is alive, is not frozen, and has had no SIGHUP.
+    bool is_untouched() {
+        signal(SIGTERM);
+        const Result result = wait();
+        return result.code == 0 && result.out.find("signal 1\n") == std::string::npos;
+    }
+};
+
+inline std::string freezer_file(const std::string& cgroup) {
+    return cgroup + (is_v2() ? "/cgroup.freeze" : "/freezer.state");
+}
+inline void set_frozen(const std::string& cgroup, bool is_so) {
+    Dir::current().write(freezer_file(cgroup), is_v2() ? (is_so ? "1" : "0")
+                                               : is_so ? "FROZEN"
+                                                       : "THAWED");
 }
 
 inline void limit(Bundle& bundle, std::string_view json) {

@@ -226,6 +226,47 @@ TEST_CASE("a slot that someone removed, or a damaged record, stops no container"
     }
 }
 
+TEST_CASE("drain empties a pool whatever has happened to its files", "[pool]") {
+    NEED_POOL();
+    const std::string damage = GENERATE(
+        "echo junk >>record", "sed -i 1s/1/2/ record", "head -c 300 /dev/zero >record",
+        "rm record; mkdir -p record/a", "mkdir -p stray/a free/b/c counts/d; touch free/e taken/f",
+        "rmdir unfit taken; touch unfit taken", "mv free/$(ls free | head -n 1) taken/gone");
+    INFO(damage);
+    const Pool pool(2);
+    execute({.args = {"sh", "-ec", damage}, .directory = pool.path(".pool")}).ok();
+    CHECK(pool.call({"drain"}).code == 0);
+    CHECK(pool.call({"status"}).out == "no pool\n");
+    // With its line lost, nothing says who made a parent.
+    const Args parents = cgroups_at(pool.parent);
+    CHECK((parents.empty() || damage.find("record") != std::string::npos));
+    for (const std::string& parent : parents) CHECK(::rmdir(parent.c_str()) == 0);
+}
+
+TEST_CASE("a pool leaves alone whoever has moved into a slot, or replaced its parent", "[pool]") {
+    NEED_POOL();
+    const Pool pool(1);
+    const std::string slot = pool.cgroups().at(0).substr(pool.cgroups().at(0).find(pool.parent));
+    {
+        const OwnCgroup own(slot.substr(1));
+        Stranger stranger;
+        own.admit(stranger.pid());
+        Bundle bundle;
+        pool.serve(bundle, false);
+        bundle.remove_namespace("pid");
+        CHECK_THAT(bundle.shell("cat /proc/self/cgroup"), !Contains(slot));
+        CHECK(pool.call({"drain"}).code == 0);
+        CHECK(stranger.is_untouched());
+    }
+    for (const std::string& parent : cgroups_at(pool.parent)) REQUIRE(::rmdir(parent.c_str()) == 0);
+
+    pool.call({"fill", "--size", "0", "--parent", pool.parent}).ok();
+    for (const std::string& parent : cgroups_at(pool.parent)) REQUIRE(::rmdir(parent.c_str()) == 0);
+    const OwnCgroup own(pool.parent.substr(1));
+    pool.call({"drain"}).ok();
+    CHECK(own.is_whole());
+}
+
 TEST_CASE("a drained pool spares its containers, and goes with the last", "[pool]") {
     NEED_POOL();
     const Pool pool(3, {"--recycle"});

@@ -122,14 +122,68 @@ TEST_CASE("an I/O weight survives a reload", "[systemd]") {
     CHECK_THAT(weight(), Matches("(default )?700"));
 }
 
-TEST_CASE("memory.oom.group survives an update", "[systemd]") {
+TEST_CASE("memory.oom.group survives an update, and a reload or is warned of", "[systemd]") {
     NEED_SYSTEMD();
     if (!is_v2()) SKIP("only cgroup v2 has that file");
     Scope scope;
     scope.patch(R"({"linux": {"resources": {"unified": {"memory.oom.group": "1"}}}})");
-    scope.launch();
+    const Result created = scope.create();
     update(scope, {"--memory", "128M"}).ok();
     CHECK(control(scope, "memory.oom.group") == "1");
+    scope.reload();
+    if (control(scope, "memory.oom.group") != "1") {
+        CHECK_THAT(created.err, Contains("cannot keep this when it is reloaded: memory.oom.group"));
+    }
+}
+
+TEST_CASE("a reload rounds no CPU quota down, and keeps values in any notation", "[systemd]") {
+    NEED_SYSTEMD();
+    Scope scope;
+    limit(scope, R"({"cpu": {"quota": 1500, "period": 100000, "cpus": "0-1:1/2"}})");
+    if (is_v2()) limit(scope, R"({"unified": {"cpu.weight.nice": "5", "pids.max": "0x20"}})");
+    const Result created = scope.create();
+    const auto quota = [&] { return control(scope, "cpu.cfs_quota_us", "cpu.max").substr(0, 4); };
+    CHECK(quota() == "1500");
+    update(scope, {"--memory", "128M"}).ok();
+    CHECK(quota() == "1500");
+    scope.reload();
+    if (quota() != "1500") {
+        CHECK(quota() == "2000");
+        CHECK_THAT(created.err, Contains("cpu.quota will be rounded up to 2%"));
+    }
+    CHECK(control(scope, "cpuset.cpus") == "0");
+    if (is_v2()) CHECK(control(scope, "cpu.weight") + " " + control(scope, "pids.max") == "33 32");
+}
+
+TEST_CASE("containers come and go while systemd re-executes itself", "[systemd]") {
+    NEED_SYSTEMD();
+    Scope scope;
+    SECTION("on the bus") {}
+    SECTION("on its own socket") {
+        scope.caller.env = {"DBUS_SYSTEM_BUS_ADDRESS=unix:path=" + scope.path("no-bus")};
+    }
+    Process upgrades(
+        {.args = {"sh", "-c", "for i in 1 2 3; do systemctl daemon-reexec; sleep 0.2; done"}});
+    while (is_alive(upgrades.pid())) {
+        const Result result = scope.run({"sh", "-c", "exit 7"});
+        INFO(result);
+        REQUIRE((result.code == 7 && result.err.empty()));
+    }
+    CHECK(eventually([&] { return !scope.has_unit(); }));
+}
+
+TEST_CASE("delete does not stop someone else's unit of the same name", "[systemd][beyond-runc]") {
+    NEED_SYSTEMD();
+    Scope scope;
+    scope.launch();
+    stop(scope);
+    REQUIRE(eventually([&] { return !scope.has_unit(); }));
+    Process stranger({.args = {"systemd-run", "--scope", "--unit", scope.unit(),
+                               beside_tests("probe"), "wait"}});
+    stranger.await_output("ready\n");
+    discard(scope);
+    CHECK(scope.property("ActiveState") == "active");
+    scope.systemctl({"stop", scope.unit()});
 }
 
 TEST_CASE("a device that the config allows stays allowed after a reload", "[systemd]") {

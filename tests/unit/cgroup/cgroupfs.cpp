@@ -94,7 +94,7 @@ TEST_CASE("a limit that cannot be applied is refused by name", "[cgroup]") {
         CHECK_THAT(refusal(location, {.rdma = {{.device = "a hca_handle=1"}}}), StartsWith("rdma"));
         CHECK_THAT(refusal(location, {.network = {.class_id = 1}}), Contains("net_cls controller"));
     }
-    CHECK_THAT(refusal(on_v1, {.cpu = {.shares = 1}}), StartsWith("cpu.shares"));
+    CHECK_THAT(refusal(on_v1, {.cpu = {.quota = 999}}), StartsWith("cpu.quota"));
     CHECK_THAT(refusal(on_v1, {.unified = {{"pids.max", "1"}}}), StartsWith("unified"));
     CHECK_THAT(refusal(on_v2, {.unified = {{"cgroup.procs", "1"}}}), Contains("runtime's"));
     CHECK_THAT(refusal(on_v2, {.memory = {.swappiness = 1}}), StartsWith("memory.swappiness"));
@@ -123,6 +123,10 @@ TEST_CASE("a hierarchy is found at the mount that shows most of it", "[cgroup]")
     Member top{.controllers = "cpuset"};
     REQUIRE(place_by_mounts(top, mounts));
     CHECK((top.mount_point == "/other" && top.path.empty()));
+
+    Member inside{.is_v2 = true, .path = "/a"};
+    REQUIRE(place_by_mounts(inside, parse_mountinfo("1 0 0:1 /a/// /m rw - cgroup2 none rw\n")));
+    CHECK(Node(inside).path() == "/m");
 }
 
 TEST_CASE("the kernel's tables of counters are read", "[cgroup]") {
@@ -292,6 +296,18 @@ TEST_CASE("device rules that v1 would misread are split or refused", "[cgroup]")
     CHECK_THROWS_WITH(reduce({{true, Type::character}, {false, Type::character, 1, 3}}),
                       Contains("cannot deny \"c 1:3 rwm\""));
     CHECK_THROWS(reduce({{true, Type::block, UINT32_MAX}}));
+    CHECK_THROWS(reduce({{true, Type::character, {}, 3}, {false, Type::character, 1}}));
+    CHECK_THROWS(reduce({{true, Type::character, 1, 3}, {false, Type::character}}));
+    CHECK(reduce({{true, Type::block, 8, 0}, {true, Type::block, 8}}) == "b 8:* rwm;");
+}
+
+// One comparison for each pair of these would take minutes.
+TEST_CASE("device rules are reduced by the hundred thousand", "[cgroup]") {
+    std::vector<DeviceRule> rules;
+    for (std::uint32_t minor = 0; minor < 100'000; ++minor) {
+        rules.push_back({minor % 2 == 0, Type::character, 60, minor});
+    }
+    CHECK(reduce_device_rules(rules).exceptions.size() == 50'000);
 }
 
 }  // namespace

@@ -1,7 +1,13 @@
 // The systemd driver short of the socket: messages, names and properties.
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <cstdlib>
 #include <random>
 
 #include "arch/linux/error.hpp"
+#include "arch/linux/process.hpp"
+#include "arch/linux/socket.hpp"
 #include "libcgroup/systemd/manager.hpp"
 #include "libcgroup/systemd/unit.hpp"
 #include "tests/support/test.hpp"
@@ -105,6 +111,71 @@ TEST_CASE("a bus address gives its Unix socket", "[cgroup]") {
     CHECK(socket_of_address("tcp:port=1").empty());
 }
 
+// Serves one connection. `answer` may change each reply, or say false to hang up.
+void serve(const Fd& listener, std::string_view greeting,
+           const std::function<bool(const Message& call, Message& reply)>& answer) {
+    const Fd peer(::accept(listener.get(), nullptr, nullptr));
+    receive_with_fds(peer);
+    send_with_fds(peer, greeting, {});
+    for (std::string bytes;;) {
+        const std::string more = receive_with_fds(peer).bytes;
+        if (more.empty()) return;
+        bytes += more;
+        while (const std::optional<Message> call = take_message(bytes)) {
+            Message reply{.kind = Message::Kind::reply, .serial = 1, .reply_serial = call->serial};
+            if (call->destination != "org.freedesktop.DBus" && !answer(*call, reply)) return;
+            send_with_fds(peer, encode(reply), {});
+        }
+    }
+}
+
+// Runs `client` with the bus served by `server`, which is a process of its own.
+void with_mock(const std::function<void(const Fd&)>& server, const std::function<void()>& client) {
+    const std::string name = fmt::format("sampan-test-{}", ::getpid());
+    const Fd listener = bind_unix("@" + name, SOCK_STREAM);
+    REQUIRE(::listen(listener.get(), 8) == 0);
+    const pid_t pid = check(::fork(), "fork");
+    if (pid == 0) {
+        server(listener);
+        ::_exit(0);
+    }
+    ChildGuard guard(pid);
+    ::setenv("DBUS_SYSTEM_BUS_ADDRESS", ("unix:abstract=" + name).c_str(), 1);
+    CHECK_NOTHROW(client());
+    ::unsetenv("DBUS_SYSTEM_BUS_ADDRESS");
+}
+
+TEST_CASE("systemd may accept at once, or ask for DATA first", "[cgroup]") {
+    const char* greeting =
+        GENERATE("DATA\r\nOK 1f\r\n", "OK 1f\r\n", "OK 1f\r\nOK 1f\r\n", "OK 1f\r\nERROR\r\n");
+    const auto answer = [](const Message&, Message& reply) {
+        reply.body = {Value::variant(Value::string("239"))};
+        return true;
+    };
+    with_mock([&](const Fd& listener) { serve(listener, greeting, answer); },
+              [] { CHECK(Manager(false).property("Version") == "239"); });
+}
+
+TEST_CASE("a unit starts though systemd hangs up, and ends its job without a word", "[cgroup]") {
+    int starts = 0;
+    const auto answer = [&](const Message& call, Message& reply) {
+        const auto refuse = [&](const char* name) {
+            reply.kind = Message::Kind::error;
+            reply.error_name = "org.freedesktop."s + name;
+        };
+        reply.body = {Value::string("/object")};
+        if (call.member == "Get") refuse("DBus.Error.UnknownObject");
+        if (call.member != "StartTransientUnit") return true;
+        if (++starts == 2) refuse("DBus.Error.ServiceUnknown");
+        if (starts > 3) refuse("systemd1.UnitExists");
+        return starts != 1;
+    };
+    const auto server = [&](const Fd& listener) {
+        for (;;) serve(listener, "DATA\r\nOK 1f\r\n", answer);
+    };
+    with_mock(server, [] { start_unit({.unit = "a.scope", .slice = "b.slice"}, 5, {}); });
+}
+
 TEST_CASE("a cgroup path names a scope, and the user's text stays text", "[cgroup]") {
     const auto place = [](const std::string& path) {
         Location location;
@@ -132,6 +203,9 @@ TEST_CASE("systemd is told each limit that it would otherwise undo", "[cgroup]")
     CHECK(told_of({{"io.weight", "default 7"}, {"io.weight", "8:0 9"}}) == "IOWeight=7;");
     CHECK(told_of({{"io.bfq.weight", "50"}}) == "IOWeight=50;");
     CHECK(told_of({{"io.bfq.weight", "1000"}}) == "IOWeight=10000;");
+    CHECK(told_of({{"cpu.max", "1500"}}) == "CPUQuotaPerSecUSec=20000;CPUQuotaPerSecUSec=15000;");
+    CHECK(told_of({{"memory.oom.group", "1"}, {"memory.zswap.writeback", "0"}}) ==
+          "OOMPolicy=kill;MemoryZSwapWriteback=0;");
     CHECK(told_of({{"hugetlb.2MB.max", "0"}}).empty());
 }
 
