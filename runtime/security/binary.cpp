@@ -17,6 +17,7 @@
 
 #include <algorithm>
 #include <map>
+#include <memory>
 
 #include "arch/arch.hpp"
 #include "arch/linux/calls.hpp"
@@ -34,6 +35,7 @@ constexpr const char* shared_folder = "/run/sampan-bin";
 constexpr std::size_t most_shared_copies = 4;
 constexpr int all_seals = F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE;
 constexpr unsigned mfd_exec = 0x10;
+constexpr int madv_collapse = 25;
 
 bool is_sealed(const Fd& binary) {
     const int seals = ::fcntl(binary.get(), F_GET_SEALS);
@@ -100,6 +102,24 @@ void copy(const Fd& binary, const Fd& target) {
     }
 }
 
+// A program starts a tenth of a millisecond sooner from huge pages, as it does from a disk's large
+// folios. A tmpfs gives them only on request (Linux 6.1), and only where the file fills them.
+void gather_in_huge_pages(const Fd& file) {
+    constexpr std::size_t huge = 2 << 20;
+    const std::size_t size = (static_cast<std::size_t>(file.status().st_size) + huge - 1) & -huge;
+    const RoomToWrite room(static_cast<off_t>(size));
+    check(::ftruncate(file.get(), static_cast<off_t>(size)), "extend the copy");
+    void* const space = ::mmap(nullptr, size + huge, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (space == MAP_FAILED) return;
+    void* start = space;
+    std::size_t length = size + huge;
+    std::align(huge, size, start, length);
+    if (::mmap(start, size, PROT_READ, MAP_SHARED | MAP_FIXED, file.get(), 0) != MAP_FAILED) {
+        ::madvise(start, size, madv_collapse);
+    }
+    ::munmap(space, size + huge);
+}
+
 bool is_ours_alone(const struct stat& status) {
     return status.st_uid == ::geteuid() && (status.st_mode & (S_IRWXG | S_IRWXO)) == 0;
 }
@@ -129,8 +149,9 @@ bool make_shared_copy(const Fd& binary, const std::string& name) {
     drop_oldest_copies(folder);
     folder.try_remove("draft");  // of a command that was killed
     try {
-        const Fd draft = folder.open("draft", O_WRONLY | O_CREAT | O_EXCL, 0500);
+        const Fd draft = folder.open("draft", O_RDWR | O_CREAT | O_EXCL, 0500);
         copy(binary, draft);
+        gather_in_huge_pages(draft);
         check(::fsync(draft.get()), "store the copy");  // /run may be on a disk
     } catch (const Error&) {
         folder.try_remove("draft");
@@ -156,7 +177,7 @@ Fd open_shared_copy(const Fd& binary) {
     }
     if (!view) return {};
     const struct stat found = view.status();
-    return is_ours_alone(found) && found.st_size == original.st_size ? std::move(view) : Fd();
+    return is_ours_alone(found) && found.st_size >= original.st_size ? std::move(view) : Fd();
 }
 
 Fd make_sealed_copy(const Fd& binary) {
