@@ -77,6 +77,16 @@ $(BUILD)/obj/runtime/spec/json_%.o: FLAGS += -O2
 $(BUILD)/obj/tests/%.o: FLAGS = $(TEST_FLAGS)
 $(BUILD)/obj/tests/tools/%.o $(BUILD)/obj/tests/bench/%.o: FLAGS = -O2
 
+# This saves a quarter of a test file's time, but would keep ccache from caching it.
+ifeq ($(LAUNCHER),)
+PRECOMPILED := $(BUILD)/obj/tests/precompiled.hpp
+$(call objects,tests/integration tests/unit): $(PRECOMPILED).gch
+$(call objects,tests/integration tests/unit): private FLAGS = $(TEST_FLAGS) -include $(PRECOMPILED)
+$(PRECOMPILED).gch: tests/precompiled.hpp Makefile | $(SYSROOT_READY)
+	@mkdir -p $(@D)
+	$(CXX) $(LANGUAGE) $(INCLUDES) $(CPPFLAGS) $(WARNINGS) $(TEST_FLAGS) -MMD -MP -o $@ $<
+endif
+
 # The stamp's name holds the commit, so that a new one builds this object again.
 $(BUILD)/obj/runtime/cli/version.o: DEFINES := -DSAMPAN_VERSION='"$(VERSION)"' -DSAMPAN_COMMIT='"$(COMMIT)"'
 $(BUILD)/obj/runtime/cli/version.o: $(BUILD)/obj/version-$(VERSION)-$(COMMIT)
