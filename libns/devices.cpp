@@ -31,67 +31,114 @@ std::string path_by_number(const Device& device) {
                        device.number.major, device.number.minor);
 }
 
-// A user namespace may not make device nodes, but it may bind the host's.
-void bind_from_host(const Device& device, const Place& place) {
-    const std::optional<HostNode> node = find_host_node(device);
-    if (!node) {
-        fail_with(EPERM, "the host has no {} to bind, and making {}", path_by_number(device),
-                  place.path());
-    }
-    place.make_node(S_IFREG);
-    const Fd stand_in = place.open(O_PATH);
-    if (!S_ISREG(stand_in.status().st_mode)) fail_with(EEXIST, "{}", place.path());
-    bind_over(node->file, stand_in, false);
-}
+// Makes the devices of one container. It removes nothing: what is in the way is covered.
+class DeviceMaker {
+public:
+    DeviceMaker(const Root& root, const MountTable& mounts, const Procfs& proc)
+        : root_(root), mounts_(mounts), proc_(proc), dev_(root.make_dir("/dev")) {}
 
-enum class Outcome { made, forbidden, name_taken };
-
-Outcome try_make_node(const Device& device, const Place& place) {
-    try {
-        if (!place.make_node(device.type | device.mode, arch::encode_device(device.number))) {
-            return Outcome::name_taken;
+    // False if the device does not have the mode and owner that were asked for.
+    bool make_configured(const Device& device) {
+        const Target target = root_.make_parents(device.path);
+        const bool is_usual_ptmx =
+            target.path == in_dev("ptmx").path() && device.number == ptmx_device;
+        if (is_usual_ptmx || !made_.insert(target.path).second) return true;
+        if (is_dev_foreign() && is_at_or_below(target.path, dev_.path)) {
+            if (!target.file)
+                warn("linux.devices: {} is not made, as /dev is the host's", device.path);
+        } else if (try_make_node(device, target.place())) {
+            return true;
+        } else if (!is_supplied(device)) {
+            if (target.file) require_stand_in(target.file.status(), target.path);
+            bind_from_host(device);
         }
-    } catch (const Error& error) {
-        if (error.code() != EPERM) throw;
-        return Outcome::forbidden;
+        const Fd node = root_.find(device.path);
+        if (!node) return true;
+        const struct stat status = node.status();
+        return (!device.has_mode || (status.st_mode & 07777) == device.mode) &&
+               device.uid.value_or(status.st_uid) == status.st_uid &&
+               device.gid.value_or(status.st_gid) == status.st_gid;
     }
-    if (device.uid.value_or(0) != 0 || device.gid.value_or(0) != 0) {
-        place.change_owner(device.uid.value_or(0), device.gid.value_or(0));
-    }
-    return Outcome::made;
-}
 
-void make_device(const Device& device, const Place& place, bool may_cover_empty_file) {
-    const Outcome outcome = try_make_node(device, place);
-    if (outcome == Outcome::made) return;
-    if (outcome == Outcome::name_taken) {
-        const struct stat found = place.open(O_PATH).status();
-        if (is_device(found, device.type, device.number)) return;
-        // An earlier container's bind leaves an empty file, with no permissions.
-        const bool is_empty_file = S_ISREG(found.st_mode) && found.st_size == 0;
-        if (!is_empty_file || !(may_cover_empty_file || found.st_mode == S_IFREG)) {
-            fail_with(EEXIST, "something other than the device is at {}", place.path());
+    void make_defaults() const {
+        if (is_dev_foreign()) return;
+        for (const auto& [path, number] : default_devices) {
+            const Device device{.path = std::string(path), .type = S_IFCHR, .number = number};
+            const Place place = in_dev(path.substr(path.rfind('/') + 1));
+            if (made_.contains(place.path()) || try_make_node(device, place)) continue;
+            if (!is_supplied(device)) bind_from_host(device);
         }
+        for (const Link& link : standard_links) in_dev(link.name).make_link(link.target);
+        if (proc_.open_or_errno("kcore", O_PATH)) {
+            in_dev("core").make_link("/proc/kcore");
+        } else if (errno != ENOENT && errno != EXDEV) {  // EXDEV: an outer container masks it
+            fail_with(errno, "open /proc/kcore");
+        }
+        const Place ptmx = in_dev("ptmx");
+        if (!made_.contains(ptmx.path()) && !ptmx.make_link("pts/ptmx")) cover_ptmx();
     }
-    bind_from_host(device, place);
-}
 
-void make_links(const Fd& dev, const Procfs& proc, bool with_ptmx) {
-    const auto in_dev = [&](const char* name) { return Place(dev, name, join_path("/dev", name)); };
-    for (const Link& link : standard_links) in_dev(link.name).make_link(link.target);
-    if (proc.open_or_errno("kcore", O_PATH)) {
-        in_dev("core").make_link("/proc/kcore");
-    } else if (errno != ENOENT && errno != EXDEV) {  // EXDEV: an outer container masks it
-        fail_with(errno, "open /proc/kcore");
+private:
+    Place in_dev(std::string_view name) const {
+        return {dev_.file, std::string(name), join_path(dev_.path, name)};
     }
-    // An image's own node would open terminals of the host.
-    if (const Place ptmx = in_dev("ptmx"); with_ptmx && !ptmx.make_link("pts/ptmx")) {
-        const Fd found = ptmx.open(O_PATH);
-        if (S_ISLNK(found.status().st_mode) && read_link(found) == "pts/ptmx") return;
-        ptmx.remove();
-        ptmx.make_link("pts/ptmx");
+
+    bool is_dev_foreign() const { return mounts_.is_foreign(dev_.path); }
+
+    // False if the name is taken, or if this is a user namespace, which may not make devices.
+    static bool try_make_node(const Device& device, const Place& place) {
+        try {
+            if (!place.make_node(device.type | device.mode, arch::encode_device(device.number))) {
+                return false;
+            }
+        } catch (const Error& error) {
+            if (error.code() != EPERM) throw;
+            return false;
+        }
+        if (device.uid.value_or(0) != 0 || device.gid.value_or(0) != 0) {
+            place.change_owner(device.uid.value_or(-1), device.gid.value_or(-1));
+        }
+        return true;
     }
-}
+
+    // Whether the image has the device already, or one of the config's mounts has its place.
+    bool is_supplied(const Device& device) const {
+        if (!root_.find(device.path)) return false;
+        const std::optional<Target> found = root_.locate(device.path);
+        return found && (mounts_.is_mount_point(found->path) ||
+                         is_device(found->file.status(), device.type, device.number));
+    }
+
+    void bind_from_host(const Device& device) const {
+        const HostNode node = require_host_node(device);
+        Target target = root_.make_parents(device.path);
+        if (!target.file) {
+            target.place().make_node(S_IFREG);
+            target.file = target.place().open(O_PATH);
+        }
+        in_context(target.path, [&] { bind_node(node.file, target); });
+    }
+
+    // The image's own ptmx might not open the container's terminals.
+    void cover_ptmx() const {
+        const std::optional<Target> own = root_.locate("/dev/pts/ptmx");
+        if (!own || !is_device(own->file.status(), S_IFCHR, ptmx_device)) return;
+        const Target target = root_.make_parents("/dev/ptmx");
+        if (S_ISLNK(target.mode) && read_link(target.file) == "pts/ptmx") return;
+        if (mounts_.is_mount_point(target.path) || S_ISDIR(target.mode)) return;
+        in_context(target.path, [&] { bind_node(own->file, target); });
+    }
+
+    void bind_node(const Fd& node, const Target& target) const {
+        change_flags(bind_and_open(proc_, node, target, false), {.set = MS_NOSUID | MS_NOEXEC});
+    }
+
+    const Root& root_;
+    const MountTable& mounts_;
+    const Procfs& proc_;
+    const Target dev_;
+    std::unordered_set<std::string> made_;
+};
 
 }  // namespace
 
@@ -112,6 +159,18 @@ std::optional<HostNode> find_host_node(const Device& device) {
     return std::nullopt;
 }
 
+HostNode require_host_node(const Device& device) {
+    std::optional<HostNode> node = find_host_node(device);
+    if (node) return std::move(*node);
+    fail_with(EPERM, "the host has no {} to bind, and making {}", path_by_number(device),
+              device.path);
+}
+
+void require_stand_in(const struct stat& found, const std::string& path) {
+    if (found.st_mode == S_IFREG && found.st_size == 0) return;
+    fail_with(EEXIST, "something other than the device is at {}", path);
+}
+
 std::optional<Target> locate_null_device(const Root& root) {
     std::optional<Target> null = root.locate("/dev/null");
     if (null && is_device(null->file.status(), S_IFCHR, null_device)) return null;
@@ -119,39 +178,20 @@ std::optional<Target> locate_null_device(const Root& root) {
 }
 
 void Rootfs::make_devices() const {
-    std::unordered_set<std::string_view> taken;
-    bool is_dev_bound = false;
-    for (const Mount& mount : plan_.mounts) {
-        taken.insert(mount.destination);
-        if (mount.destination == "/dev" || mount.destination == "/dev/") {
-            is_dev_bound = mount.is_bind();
-        }
-    }
-    for (std::size_t index = 0; index < plan_.devices.size(); ++index) {
-        const Device& device = plan_.devices[index];
-        if (device.path == "/dev/ptmx" && device.number == ptmx_device) continue;
-        if (!taken.insert(device.path).second && root_.find(device.path)) continue;
-        if (is_dev_bound && is_at_or_below(device.path, "/dev")) {
-            if (!root_.find(device.path)) {
-                warn("linux.devices[{}]: {} is not made, as /dev is a bind mount", index,
-                     device.path);
-            }
-            continue;
-        }
-        in_context(fmt::format("linux.devices[{}]", index), [&] {
-            const Target target = root_.make_parents(device.path);
-            make_device(device, target.place(), false);
+    DeviceMaker maker(root_, mounts_, proc_);
+    std::vector<std::string> unlike;
+    for (std::size_t index = 0; const Device& device : plan_.devices) {
+        in_context(fmt::format("linux.devices[{}]", index++), [&] {
+            if (!maker.make_configured(device)) unlike.push_back(device.path);
         });
     }
-    // A /dev that is bound is someone else's, perhaps the host's.
-    if (is_dev_bound) return;
-    const Target dev = root_.make_dir("/dev");
-    for (const auto& [path, number] : default_devices) {
-        if (taken.contains(path)) continue;
-        const Device device{.path = std::string(path), .type = S_IFCHR, .number = number};
-        make_device(device, {dev.file, device.path.substr(path.rfind('/') + 1), device.path}, true);
+    if (!unlike.empty()) {
+        warn(
+            "linux.devices: fileMode, uid and gid are not applied to a node that is the host's or "
+            "the image's: {}",
+            join(unlike, ", "));
     }
-    make_links(dev.file, proc_, !taken.contains("/dev/ptmx"));
+    maker.make_defaults();
 }
 
 void Rootfs::bind_console(const Fd& terminal) const {

@@ -36,6 +36,11 @@ struct HostNode {
 };
 // A node of the host's with the device's type and numbers.
 std::optional<HostNode> find_host_node(const Device& device);
+// The same for a user namespace, which has no other way to get a device.
+HostNode require_host_node(const Device& device);
+// A configured device may take the place only of what an earlier container's bind has left: an
+// empty file with no permissions.
+void require_stand_in(const struct stat& found, const std::string& path);
 
 // The root's /dev/null, if that is what it claims to be.
 std::optional<Target> locate_null_device(const Root& root);

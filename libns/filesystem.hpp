@@ -14,6 +14,7 @@
 namespace sampan::ns {
 
 inline constexpr unsigned long ms_nosymfollow = 256;
+inline constexpr unsigned long restricting_flags = MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC;
 inline constexpr unsigned long atime_flags = MS_NOATIME | MS_RELATIME | MS_STRICTATIME;
 
 // MS_* flags to turn on and off. None is in both, and `set` has at most one of `atime_flags`.
@@ -36,10 +37,19 @@ struct Mount {
     std::vector<unsigned long> propagation;  // in order; each perhaps with MS_REC
     bool copy_up = false;
     bool copy_symlink = false;
+    bool follows_source = true;  // if its last name is a link
+    bool follows_destination = true;
     IdMapping id_mapping = IdMapping::none;
     IdMaps id_maps;  // empty: those of the container's user namespace
 
     bool is_bind() const { return (flags.set & MS_BIND) != 0; }
+    bool is_in_memory() const { return !is_bind() && (type == "tmpfs" || type == "ramfs"); }
+    bool is_remount() const { return (flags.set & MS_REMOUNT) != 0; }
+    // A bind that names any flag has only those that it names. One that names none has its
+    // source's.
+    bool names_flags() const {
+        return ((flags.set | flags.clear) & ~(MS_BIND | MS_REC | MS_REMOUNT)) != 0;
+    }
 };
 
 struct Device {
@@ -47,6 +57,7 @@ struct Device {
     mode_t type = 0;  // S_IFCHR, S_IFBLK or S_IFIFO
     arch::DeviceNumber number{};
     mode_t mode = 0666;
+    bool has_mode = false;  // as against the default
     std::optional<uid_t> uid;
     std::optional<gid_t> gid;
 };

@@ -1,12 +1,13 @@
 #include "libns/mount_calls.hpp"
 
+#include <fcntl.h>
 #include <sys/statvfs.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 
-#include "arch/linux/dir.hpp"
 #include "arch/linux/error.hpp"
 #include "arch/linux/mountinfo.hpp"
 #include "arch/linux/text.hpp"
@@ -62,16 +63,23 @@ int mount_on(const Fd& target, const char* source, const char* type, unsigned lo
     return retry([&] { return ::mount(source, name.c_str(), type, flags, data); });
 }
 
+int remount(const Fd& mount, unsigned long flags) {
+    const int result = mount_on(mount, nullptr, nullptr, MS_REMOUNT | MS_BIND | flags, nullptr);
+    // mount(2) ignores a flag that it does not know.
+    if (result == 0 && (flags & ms_nosymfollow) != 0 && (flags_of(mount) & ms_nosymfollow) == 0) {
+        fail("nosymfollow needs Linux 5.10");
+    }
+    return result;
+}
+
 // A remount replaces all the flags, so it repeats those that stay. False if it is not a mount.
 bool try_remount(const Fd& mount, FlagChange change) {
     const unsigned long dropped = change.clear | (changes_atime(change) ? atime_flags : 0);
     unsigned long flags = (flags_of(mount) & ~dropped) | (change.set & per_mount_flags);
     if ((flags & atime_flags) == 0) flags |= MS_RELATIME;
-    const int result = mount_on(mount, nullptr, nullptr, MS_REMOUNT | MS_BIND | flags, nullptr);
+    const int result = remount(mount, flags);
     if (result < 0 && errno == EINVAL) return false;
     check(result, "set the mount's flags");
-    // mount(2) ignores a flag that it does not know.
-    if ((flags & ms_nosymfollow & ~flags_of(mount)) != 0) fail("nosymfollow needs Linux 5.10");
     return true;
 }
 
@@ -110,6 +118,15 @@ void mount_filesystem(const std::string& type, const std::string& source, const 
     fail_with(errno, "mount with the options \"{}\"", data);
 }
 
+void mount_by_numbers(const Procfs& proc, const Mount& mount, const Fd& target,
+                      const std::string& data) {
+    check(::fchdir(proc.open("self/fd", O_PATH | O_DIRECTORY).get()), "enter /proc/self/fd");
+    check(::mount(mount.source.c_str(), std::to_string(target.get()).c_str(), mount.type.c_str(),
+                  mount.flags.set, data.c_str()),
+          "mount");
+    proc.make_working_directory();
+}
+
 void bind_over(const Fd& source, const Fd& target, bool recursive) {
     const std::string name = Procfs::name_of(source);
     check(mount_on(target, name.c_str(), nullptr, MS_BIND | (recursive ? MS_REC : 0), nullptr),
@@ -136,11 +153,33 @@ Fd bind_and_open(const Procfs& proc, const Fd& source, const Target& target, boo
     return mount;
 }
 
+bool is_upper_in_use(const Overlay& overlay) {
+    // With index=on the kernel refuses an upper directory that is in use. Next it refuses this work
+    // directory, so nothing is ever mounted or written.
+    const Overlay doomed{{overlay.work}, overlay.upper, overlay.upper};
+    const std::string data = join(options_of(doomed), ",") + ",index=on";
+    return ::mount("overlay", overlay.work.c_str(), "overlay", 0, data.c_str()) < 0 &&
+           errno == EBUSY;
+}
+
 Fd open_covering_mount(const Procfs& proc, const Target& target) {
     if (!target.is_root()) return target.place().open(O_PATH);
-    // The root's own path belongs to the host. Only ".." steps onto what covers "/".
+    // The directory above the root belongs to the host. Only ".." steps onto what covers "/".
     const std::string path = proc.path_of(target.file);
-    return Dir::current().open(path == "/" ? "/.." : path, O_PATH | O_DIRECTORY | O_NOFOLLOW);
+    Fd above(check(::openat(target.file.get(), "..", O_PATH | O_CLOEXEC), "open {}/..", path));
+    if (path == "/") return above;
+    return Place(above, path.substr(path.rfind('/') + 1), path).open(O_PATH | O_DIRECTORY);
+}
+
+bool replace_flags(const Fd& mount, FlagChange wanted) {
+    // A remount that names none of these leaves them all as they are.
+    constexpr unsigned long times = atime_flags | MS_NODIRATIME;
+    const unsigned long flags = wanted.set & per_mount_flags;
+    if (remount(mount, flags) == 0) return true;
+    if (errno != EPERM) fail_with(errno, "set the mount's flags");
+    const unsigned long locked = flags_of(mount) & (restricting_flags | times);
+    check(remount(mount, (flags & ~times) | locked), "set the mount's flags");
+    return (wanted.clear & locked & restricting_flags) == 0 && (flags & times & ~locked) == 0;
 }
 
 void change_flags(const Fd& mount, FlagChange change) {

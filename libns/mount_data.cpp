@@ -4,8 +4,7 @@
 
 #include "arch/linux/dir.hpp"
 #include "arch/linux/error.hpp"
-#include "arch/linux/text.hpp"
-#include "libns/procfs.hpp"
+#include "libns/overlay.hpp"
 
 namespace sampan::ns {
 namespace {
@@ -15,36 +14,16 @@ void append_option(std::string& options, std::string_view option) {
     options += option;
 }
 
-// Where the value of `key` starts, or npos.
-std::size_t find_value(const std::string& options, std::string_view key) {
-    const std::size_t comma = ("," + options).find(fmt::format(",{}=", key));
-    return comma == std::string::npos ? comma : comma + key.size() + 1;
+bool has_option(const std::string& options, std::string_view key) {
+    return ("," + options).find(fmt::format(",{}=", key)) != std::string::npos;
 }
 
-// Names each lower layer by a descriptor, which takes a dozen bytes whatever its path.
+// Names each directory by a descriptor, so that as many layers fit as the kernel allows.
 void shorten_layers(MountData& data) {
-    const std::size_t start = find_value(data.text, "lowerdir");
-    if (start == std::string::npos) return;
-    std::string names;
-    std::string path;
-    std::size_t at = start;
-    for (;; ++at) {
-        const char letter = at < data.text.size() ? data.text[at] : ',';
-        if (letter == '\\' && at + 1 < data.text.size()) {
-            path += data.text[++at];
-        } else if (letter != ':' && letter != ',') {
-            path += letter;
-        } else {
-            if (!path.empty()) {
-                data.layers.push_back(Dir::current().open(path, O_PATH | O_DIRECTORY));
-                names += Procfs::name_of(data.layers.back());
-                path.clear();
-            }
-            if (letter == ',') break;
-            names += ':';
-        }
-    }
-    data.text.replace(start, at - start, names);
+    data.text = change_overlay_paths(data.text, [&](std::string_view, const std::string& path) {
+        data.directories.push_back(Dir::current().open(path, O_PATH | O_DIRECTORY));
+        return std::to_string(data.directories.back().get());
+    });
 }
 
 bool takes_label(std::string_view type) {
@@ -58,13 +37,13 @@ std::string label_option(const std::string& label) {
     return label.empty() ? "" : fmt::format("context=\"{}\"", label);
 }
 
-MountData mount_data_for(const Mount& mount, const Target& target, const std::string& label) {
+MountData mount_data_for(const Mount& mount, std::optional<mode_t> covered,
+                         const std::string& label) {
     MountData data{.text = mount.data};
-    if (mount.type == "tmpfs" && !target.is_new &&
-        find_value(data.text, "mode") == std::string::npos) {
-        append_option(data.text, fmt::format("mode={:o}", target.mode & 07777));
+    if (mount.type == "tmpfs" && covered && !has_option(data.text, "mode")) {
+        append_option(data.text, fmt::format("mode={:o}", *covered & 07777));
     }
-    if (takes_label(mount.type) && find_value(data.text, "context") == std::string::npos) {
+    if (takes_label(mount.type) && !has_option(data.text, "context")) {
         append_option(data.text, label_option(label));
     }
     // mount(2) reads one page, and drops the rest without a word.

@@ -2,8 +2,10 @@
 
 #include "arch/linux/dir.hpp"
 #include "arch/linux/error.hpp"
+#include "arch/linux/text.hpp"
 #include "libns/id_maps.hpp"
 #include "libns/kernel_abi.hpp"
+#include "libns/rootfs.hpp"
 
 namespace sampan::ns {
 namespace {
@@ -12,38 +14,71 @@ namespace {
     fail("idmap: an id-mapped mount needs Linux 5.12, and root's rights on the host");
 }
 
-Fd id_mapped_copy(const Procfs& proc, pid_t pid, const Filesystem& plan, const Mount& mount) {
-    const Fd source = Dir::current().open(mount.source, O_PATH);
-    std::optional<Fd> copy = clone_mount(source, (mount.flags.set & MS_REC) != 0);
-    if (!copy) fail_for_lack_of_calls();
-    check(copy->get(), "copy the source's mount");
-
+void map_ids(const Procfs& proc, pid_t pid, const Mount& mount, const Fd& copy) {
     const Fd maps = mount.id_maps.empty() ? proc.open_namespace(std::to_string(pid), "user")
                                           : make_user_namespace(proc, mount.id_maps);
     const auto result = set_mount_attributes(
-        *copy, {.set = abi::attr_idmap, .user_namespace = static_cast<std::uint64_t>(maps.get())},
+        copy, {.set = abi::attr_idmap, .user_namespace = static_cast<std::uint64_t>(maps.get())},
         mount.id_mapping == Mount::IdMapping::recursive);
     if (!result) fail_for_lack_of_calls();
     check(*result, "idmap: map the ids (not every filesystem can)");
+}
 
-    // The copy comes from the host's namespace, where nothing has cut off propagation.
-    if ((plan.propagation & MS_SHARED) == 0) {
-        const std::uint64_t kind = (plan.propagation & MS_PRIVATE) != 0 ? MS_PRIVATE : MS_SLAVE;
-        check(set_mount_attributes(*copy, {.propagation = kind}, true).value_or(-1),
-              "stop mounts from reaching the host");
+// Only a mount of its own namespace can be bound by the container process.
+Fd open_in_view(const Root& view, const Mount& mount) {
+    open_bind_source(mount);  // an automount that is made on the host reaches the view
+    Fd source;
+    if (mount.follows_source) {
+        source = view.find(mount.source + "/");
+        if (!source) source = view.find(mount.source);
+    } else {
+        const std::size_t leaf = mount.source.rfind('/') + 1;
+        const Fd parent = view.find(mount.source.substr(0, leaf));
+        if (parent) source = Place(parent, mount.source.substr(leaf), mount.source).find();
     }
-    return std::move(*copy);
+    if (!source) fail_with(ENOENT, "open the source");
+    return source;
 }
 
 }  // namespace
 
-Fd open_source_for(const Procfs& proc, pid_t pid, const Root& its_view, const Filesystem& plan,
+Fd open_bind_source(const Mount& mount) {
+    const int flags = O_PATH | (mount.follows_source ? 0 : O_NOFOLLOW);
+    // O_PATH alone stops short of an automount.
+    Fd source = Dir::current().open_or_errno(mount.source, flags | O_DIRECTORY);
+    if (source || errno != ENOTDIR) return source;
+    return Dir::current().open_or_errno(mount.source, flags);
+}
+
+Fd clone_to_map(const Fd& source, bool recursive) {
+    std::optional<Fd> copy = clone_mount(source, recursive);
+    if (!copy) fail_for_lack_of_calls();
+    check(copy->get(), "copy the source's mount");
+    return std::move(*copy);
+}
+
+std::string request_to_open(std::size_t index) { return fmt::format("open {}", index); }
+std::string request_to_map(std::size_t index) { return fmt::format("map {}", index); }
+
+Fd serve_mount_request(const Procfs& proc, pid_t pid, const Filesystem& plan,
+                       std::string_view request, Fd file) {
+    const std::size_t index =
+        parse_number<std::size_t>(request.substr(request.find(' ') + 1)).value_or(SIZE_MAX);
+    const Mount& mount = plan.mounts.at(index);
+    return in_context(describe(mount, index), [&] {
+        if (request == request_to_open(index)) return open_in_view(Root(std::move(file)), mount);
+        map_ids(proc, pid, mount, file);
+        return std::move(file);
+    });
+}
+
+// To go.
+Fd open_source_for(const Procfs& proc, pid_t pid, const Root& its_view, const Filesystem&,
                    const Mount& mount) {
-    if (mount.id_mapping != Mount::IdMapping::none) return id_mapped_copy(proc, pid, plan, mount);
-    // Only a mount of its own namespace can be bound by the container process.
-    Fd source = its_view.find(mount.source);
-    if (!source) fail_with(ENOENT, "open the source");
-    return source;
+    if (mount.id_mapping == Mount::IdMapping::none) return open_in_view(its_view, mount);
+    Fd copy = clone_to_map(open_bind_source(mount), (mount.flags.set & MS_REC) != 0);
+    map_ids(proc, pid, mount, copy);
+    return copy;
 }
 
 }  // namespace sampan::ns

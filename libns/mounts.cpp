@@ -1,48 +1,17 @@
 // The part of Rootfs that makes the config's mounts.
 #include <linux/magic.h>
 
-#include <algorithm>
-#include <array>
-
 #include "arch/linux/dir.hpp"
 #include "arch/linux/error.hpp"
-#include "arch/linux/text.hpp"
 #include "libns/copy_tree.hpp"
 #include "libns/mount_calls.hpp"
 #include "libns/mount_data.hpp"
+#include "libns/mount_source.hpp"
+#include "libns/overlay.hpp"
 #include "libns/rootfs.hpp"
 
 namespace sampan::ns {
 namespace {
-
-// Files that tools such as lxcfs replace, and that no security decision rests on.
-constexpr auto replaceable_proc_files = std::to_array<std::string_view>({
-    "/proc/cpuinfo",
-    "/proc/diskstats",
-    "/proc/loadavg",
-    "/proc/meminfo",
-    "/proc/pressure/cpu",
-    "/proc/pressure/io",
-    "/proc/pressure/memory",
-    "/proc/slabinfo",
-    "/proc/stat",
-    "/proc/swaps",
-    "/proc/sys/crypto/fips_enabled",
-    "/proc/sys/kernel/ns_last_pid",
-    "/proc/uptime",
-});
-
-// Masks and read-only paths find the kernel's files by name, so those must be where they seem.
-void require_fit_place(const Target& target, bool is_procfs, bool is_sysfs) {
-    if ((is_procfs || is_sysfs) && target.was_reached_by_link) {
-        fail("proc and sysfs go only on a real directory, and the image has a symbolic link there");
-    }
-    if (!is_at_or_below(target.path, "/proc")) return;
-    if (is_procfs && target.path == "/proc") return;
-    if (std::ranges::count(replaceable_proc_files, target.path) > 0) return;
-    const bool is_net_dev = target.path.ends_with("/net/dev");  // reached through /proc/self
-    if (!is_net_dev) fail("it cannot be mounted because it is inside /proc, at {}", target.path);
-}
 
 // Whether the source was a link, which the destination now is too.
 bool copy_symlink(const Mount& mount, const Root& root) {
@@ -53,6 +22,15 @@ bool copy_symlink(const Mount& mount, const Root& root) {
     if (S_ISLNK(target.mode) && read_link(target.file) == text) return true;
     if (!target.place().make_link(text)) fail_with(EEXIST, "copy the link to {}", target.path);
     return true;
+}
+
+// Overlay gives its scratch directory the mode 0, which keeps an owner who is not root from
+// copying the bundle. The mount does not depend on this.
+void open_up_scratch(const Overlay& overlay) {
+    if (overlay.work.empty()) return;
+    const Fd scratch =
+        Dir::current().open_or_errno(overlay.work + "/work", O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+    if (scratch) ::fchmod(scratch.get(), 0700);
 }
 
 }  // namespace
@@ -79,66 +57,94 @@ void Rootfs::mount(std::size_t index) {
     const Mount& mount = plan_.mounts[index];
     if (mount.copy_symlink && copy_symlink(mount, root_)) return;
 
-    Fd made;
-    bool covers_root = false;
-    if ((mount.flags.set & MS_REMOUNT) != 0) {
-        made = remount(mount);
-    } else if (mount.is_bind()) {
-        const Fd source = open_source(index);
-        const bool is_dir = S_ISDIR(source.status().st_mode);
-        const Target target =
-            is_dir ? root_.make_dir(mount.destination) : root_.make_file(mount.destination);
-        covers_root = target.is_root();
-        made = bind(mount, source, target);
-    } else {
-        const Target target = root_.make_dir(mount.destination);
-        covers_root = target.is_root();
-        made = mount_new(mount, target);
-    }
-    for (const unsigned long propagation : mount.propagation) set_propagation(made, propagation);
-    change_flags_recursively(proc_, made, mount.recursive);
-    if (covers_root) root_ = Root(std::move(made));
+    const auto finish = [&](const Fd& made) {
+        for (const unsigned long kind : mount.propagation) set_propagation(made, kind);
+        change_flags_recursively(proc_, made, mount.recursive);
+    };
+    if (mount.is_remount()) return finish(remount(index));
+
+    const Fd source = mount.is_bind() ? open_source(index) : Fd();
+    const Target target = make_mount_point(mount, source);
+    require_fit_place(mount, source, {target.path, target.mode, target.was_reached_by_link},
+                      [&](const std::string& path) { return resolve(path); });
+    Fd made = source ? bind(index, source, target) : mount_new(mount, target);
+    finish(made);
+    mounts_.add(target.path, mount);
+    if (target.is_root()) root_ = Root(std::move(made));
+}
+
+// Empty if the path leads nowhere.
+std::string Rootfs::resolve(const std::string& path) const {
+    const std::optional<Target> target = root_.locate(path);
+    return target ? target->path : "";
 }
 
 Fd Rootfs::open_source(std::size_t index) const {
-    const Mount& mount = plan_.mounts[index];
-    if (mount.id_mapping == Mount::IdMapping::none) {
-        Fd source = Dir::current().open_or_errno(mount.source, O_PATH);
-        if (source) return source;
-        if (errno != EACCES) fail_with(errno, "open the source");
-    }
-    return context_.ask_for_source(index);
+    if (!context_.ask_runtime && plan_.mounts[index].id_mapping != Mount::IdMapping::none)
+        return context_.ask_for_source(index);  // to go
+    if (Fd source = open_bind_source(plan_.mounts[index])) return source;
+    if (errno != EACCES) fail_with(errno, "open the source");
+    if (!context_.ask_runtime) return context_.ask_for_source(index);  // to go
+    return context_.ask_runtime(request_to_open(index), Root::of_this_process().fd());
 }
 
-Fd Rootfs::bind(const Mount& mount, const Fd& source, const Target& target) const {
-    if (S_ISDIR(target.mode) && !S_ISDIR(source.status().st_mode)) {
-        fail_with(ENOTDIR, "the destination is a directory, and the source");
+Target Rootfs::make_mount_point(const Mount& mount, const Fd& source) const {
+    if (!mount.follows_destination) {
+        Target target = root_.make_parents(mount.destination);
+        if (target.file) return target;
     }
-    const unsigned long filesystem = source.filesystem();
-    require_fit_place(target, filesystem == PROC_SUPER_MAGIC && target.path == "/proc",
-                      filesystem == SYSFS_MAGIC && mount.destination == "/sys");
+    const bool is_file = source && !S_ISDIR(source.status().st_mode);
+    return is_file ? root_.make_file(mount.destination) : root_.make_dir(mount.destination);
+}
+
+Fd Rootfs::bind(std::size_t index, const Fd& source, const Target& target) const {
+    const Mount& mount = plan_.mounts[index];
+    const bool is_recursive = (mount.flags.set & MS_REC) != 0;
     Fd made;
     if (mount.id_mapping == Mount::IdMapping::none) {
-        made = bind_and_open(proc_, source, target, (mount.flags.set & MS_REC) != 0);
+        made = bind_and_open(proc_, source, target, is_recursive);
     } else {
-        attach(source, target.file);
-        made = source.duplicate();
+        // Only this process sees the earlier mounts, and only the runtime may map the ids.
+        made = !context_.ask_runtime ? source.duplicate() :  // to go
+                   context_.ask_runtime(request_to_map(index), clone_to_map(source, is_recursive));
+        attach(made, target.file);
     }
-    change_flags(made, mount.flags);
+    // With no mount namespace, nothing has yet cut the source off from the host.
+    if (context_.enclosure == Enclosure::chroot && (plan_.propagation & MS_SHARED) == 0) {
+        set_propagation(made, MS_SLAVE | MS_REC);
+    }
+    set_bind_flags(index, made);
     return made;
+}
+
+void Rootfs::set_bind_flags(std::size_t index, const Fd& bound) const {
+    const Mount& mount = plan_.mounts[index];
+    if (!mount.names_flags() || replace_flags(bound, mount.flags)) return;
+    warn("{}: it keeps flags of its source, which a user namespace may not change",
+         describe(mount, index));
 }
 
 // Returns the new mount only if something is still to be done to it.
 Fd Rootfs::mount_new(const Mount& mount, const Target& target) {
-    require_fit_place(target, mount.type == "proc", mount.type == "sysfs");
     if (mount.type == "cgroup") {
         return mount_cgroups(context_.cgroups, mount, target, label_option(plan_.mount_label),
                              proc_);
     }
-    const bool is_to_be_filled = mount.copy_up || target.path == "/dev";
-    const unsigned long withheld = mount.flags.set & (is_to_be_filled ? MS_RDONLY : 0);
-    const MountData data = mount_data_for(mount, target, plan_.mount_label);
-    mount_filesystem(mount.type, mount.source, target.file, mount.flags.set & ~withheld, data.text);
+    // What is yet to be filled becomes read-only later.
+    const bool waits = (mount.flags.set & MS_RDONLY) != 0 && mount.is_in_memory() &&
+                       (mount.copy_up || target.path == resolve("/dev"));
+    const unsigned long withheld = waits ? MS_RDONLY : 0;
+    const MountData data = mount_data_for(
+        mount, target.is_new ? std::nullopt : std::optional(target.mode), plan_.mount_label);
+    if (data.directories.empty()) {
+        mount_filesystem(mount.type, mount.source, target.file, mount.flags.set & ~withheld,
+                         data.text);
+    } else {
+        mount_by_numbers(proc_, mount, target.file, data.text);
+    }
+    if (const auto overlay = overlay_in(mount); overlay && target.is_root()) {
+        open_up_scratch(*overlay);
+    }
 
     const unsigned long unconfirmed = mount.flags.set & ms_nosymfollow;
     const bool is_done = withheld == 0 && unconfirmed == 0 && !mount.copy_up &&
@@ -146,8 +152,8 @@ Fd Rootfs::mount_new(const Mount& mount, const Target& target) {
     if (is_done) return {};
     Fd made = open_covering_mount(proc_, target);
     if (mount.copy_up) {
-        if (made.filesystem() != TMPFS_MAGIC ||
-            made.status().st_dev == target.file.status().st_dev) {
+        const unsigned long magic = mount.type == "tmpfs" ? TMPFS_MAGIC : RAMFS_MAGIC;
+        if (made.filesystem() != magic || made.status().st_dev == target.file.status().st_dev) {
             fail("{} was moved while it was being mounted on", target.path);
         }
         copy_tree(target.file, made, target.path);
@@ -157,11 +163,12 @@ Fd Rootfs::mount_new(const Mount& mount, const Target& target) {
     return made;
 }
 
-Fd Rootfs::remount(const Mount& mount) const {
+Fd Rootfs::remount(std::size_t index) const {
+    const Mount& mount = plan_.mounts[index];
     Fd target = root_.find(mount.destination);
     if (!target) fail_with(ENOENT, "remount");
     if (mount.is_bind()) {
-        change_flags(target, mount.flags);
+        set_bind_flags(index, target);
     } else {
         mount_filesystem(mount.type, mount.source, target, mount.flags.set, mount.data);
     }

@@ -27,6 +27,19 @@ void isolate_mount_holding(const Fd& directory) {
     }
 }
 
+// With no mount namespace the host sees the container's mounts, and a `rm -rf` of the state root
+// would empty the image and the volumes through them. So they hang in a tmpfs that another covers
+// from the start. Their directory lies two levels down, where ".." does not step onto the cover.
+Fd make_hidden_mount_point(const std::string& anchor) {
+    const auto open_anchor = [&] { return Dir::current().open(anchor, O_PATH | O_DIRECTORY); };
+    mount_filesystem("tmpfs", "sampan", open_anchor(), 0, "mode=700,size=1");
+    const Root hidden(open_anchor());
+    set_propagation(hidden.fd(), MS_PRIVATE);
+    Target place = hidden.make_dir("/container/root");
+    mount_filesystem("tmpfs", "sampan", hidden.fd(), MS_RDONLY, "mode=700,size=1");
+    return std::move(place.file);
+}
+
 Fd bind_root(const Filesystem& plan, const RootfsContext& context, const Procfs& proc) {
     const bool has_namespace = context.enclosure != Enclosure::chroot;
     const bool isolates_all = has_namespace && !shares_with_host(plan);
@@ -38,8 +51,7 @@ Fd bind_root(const Filesystem& plan, const RootfsContext& context, const Procfs&
     const Fd source = Dir::current().open(plan.root, O_PATH | O_DIRECTORY);
     if (has_namespace && !isolates_all) isolate_mount_holding(source);
 
-    const Root place(has_namespace ? source.duplicate()
-                                   : Dir::current().open(context.anchor, O_PATH | O_DIRECTORY));
+    const Root place(has_namespace ? source.duplicate() : make_hidden_mount_point(context.anchor));
     Fd root = bind_and_open(proc, source, *place.locate("/"), true);
     if (!isolates_all) set_propagation(root, MS_SLAVE | MS_REC);
     return root;
@@ -115,7 +127,9 @@ void change_root(const Fd& directory) {
 }
 
 void detach_anchor(const std::string& anchor) {
-    while (::umount2(anchor.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW) == 0) {
+    // A volume that still shared with the host would take the host's mounts below it along.
+    while (::mount(nullptr, anchor.c_str(), nullptr, MS_PRIVATE | MS_REC, nullptr) == 0 &&
+           ::umount2(anchor.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW) == 0) {
     }
     if (errno != EINVAL && errno != ENOENT) fail_with(errno, "unmount {}", anchor);
 }

@@ -6,6 +6,7 @@
 
 #include "libns/cgroup_view.hpp"
 #include "libns/filesystem.hpp"
+#include "libns/mount_rules.hpp"
 #include "libns/procfs.hpp"
 #include "libns/root.hpp"
 
@@ -21,10 +22,12 @@ enum class Enclosure {
 // What the set-up needs beyond the Filesystem itself.
 struct RootfsContext {
     Enclosure enclosure = Enclosure::pivot;
-    // With Enclosure::chroot: an empty directory that holds all the mounts, for delete to detach.
+    // With Enclosure::chroot: an empty directory on which all the mounts hang, for detach_anchor().
     std::string anchor;
     CgroupView cgroups;
-    // Asks a process outside the user namespace for open_source_for() of the mount at an index.
+    // Has a process with the host's rights call serve_mount_request(), and returns the result.
+    std::function<Fd(const std::string& request, const Fd& file)> ask_runtime;
+    // To go.
     std::function<Fd(std::size_t)> ask_for_source;
 };
 
@@ -50,14 +53,18 @@ public:
 private:
     void mount(std::size_t index);
     Fd open_source(std::size_t index) const;
-    Fd bind(const Mount& mount, const Fd& source, const Target& target) const;
+    std::string resolve(const std::string& path) const;
+    Target make_mount_point(const Mount& mount, const Fd& source) const;
+    Fd bind(std::size_t index, const Fd& source, const Target& target) const;
     Fd mount_new(const Mount& mount, const Target& target);
-    Fd remount(const Mount& mount) const;
+    Fd remount(std::size_t index) const;
+    void set_bind_flags(std::size_t index, const Fd& bound) const;
 
     const Filesystem& plan_;
     const RootfsContext& context_;
     const Procfs& proc_;
     Root root_;
+    MountTable mounts_;
     std::vector<Fd> to_make_read_only_;
 };
 

@@ -17,19 +17,21 @@ public:
         : root_(root), proc_(proc), label_(label) {}
 
     void mask(const std::string& path) {
+        const Fd found = root_.find(path);
+        if (!found) return;
+        if (!S_ISDIR(found.status().st_mode)) return bind_over(null_device(), found, false);
         const std::optional<Target> target = root_.locate(path);
-        if (!target) return;
+        if (!target) fail("it was moved while it was being masked");
         if (target->is_root()) fail("it leads to the root itself");
-        if (!S_ISDIR(target->mode)) {
-            bind_over(null_device(), target->file, false);
-        } else if (empty_dir_) {
-            bind_over(empty_dir_, target->file, false);
-        } else {
-            mount_filesystem("tmpfs", "tmpfs", target->file, MS_RDONLY, label_option(label_));
-            empty_dir_ = open_covering_mount(proc_, *target);
-            if (empty_dir_.status().st_dev == target->file.status().st_dev) {
-                fail("it was moved while it was being masked");
-            }
+        if (empty_dir_) return bind_over(empty_dir_, target->file, false);
+
+        // Its size bounds what a container could store by remounting it.
+        const std::string label = label_option(label_);
+        mount_filesystem("tmpfs", "tmpfs", target->file, MS_RDONLY,
+                         "size=1,nr_inodes=2" + (label.empty() ? "" : "," + label));
+        empty_dir_ = open_covering_mount(proc_, *target);
+        if (empty_dir_.status().st_dev == target->file.status().st_dev) {
+            fail("it was moved while it was being masked");
         }
     }
 

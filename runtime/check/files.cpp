@@ -5,11 +5,11 @@
 #include "arch/linux/calls.hpp"
 #include "arch/linux/dir.hpp"
 #include "arch/linux/text.hpp"
+#include "libns/overlay.hpp"
 #include "runtime/check/bundle.hpp"
 #include "runtime/container/diagnosis.hpp"
 #include "runtime/spec/image.hpp"
 #include "runtime/spec/names.hpp"
-#include "runtime/spec/overlay.hpp"
 
 namespace sampan::checkup {
 namespace {
@@ -18,7 +18,7 @@ using spec::Image;
 
 Fd open_folder(const std::string& path) { return Dir::current().open(path, O_PATH | O_DIRECTORY); }
 
-void examine_overlay(const std::string& field, const spec::Overlay& overlay, const Machine& machine,
+void examine_overlay(const std::string& field, const ns::Overlay& overlay, const Machine& machine,
                      Findings& findings) {
     const std::string remedy = "restore the folder; after moving it, run `sampan spec` again";
     for (const std::string& layer : overlay.layers) {
@@ -58,7 +58,7 @@ void examine_mount(const std::string& field, const ns::Mount& mount, const Machi
         findings.fault(field, "an id-mapped mount needs Linux 5.12",
                        "remove the mapping, and change the files' owners");
     }
-    if (const auto overlay = spec::overlay_in(mount)) {
+    if (const auto overlay = ns::overlay_in(mount)) {
         examine_overlay(field + ".options", *overlay, machine, findings);
     }
 }
@@ -69,7 +69,7 @@ std::optional<Image> image_of(const ns::Filesystem& plan) {
         Image image({plan.root});
         for (const ns::Mount& mount : plan.mounts) {
             if ((mount.flags.set & MS_REMOUNT) != 0 || mount.copy_up) continue;
-            const auto overlay = spec::overlay_in(mount);
+            const auto overlay = ns::overlay_in(mount);
             std::vector<std::string> sources;
             if (mount.is_bind() && host_status(mount.source)) sources = {mount.source};
             if (overlay) sources = overlay->layers;

@@ -18,9 +18,6 @@ namespace {
 
 constexpr const char* null_path = "/dev/null";
 
-// statvfs reports these by the same numbers.
-constexpr unsigned long restrictions = MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC;
-
 ns::Root root_at(const std::string& path) {
     return ns::Root(Dir::current().open(path, O_PATH | O_DIRECTORY));
 }
@@ -52,7 +49,7 @@ std::vector<Placed> place_mounts(const ns::Filesystem& plan) {
     std::vector<Placed> all;
     for (std::size_t index = 0; index < plan.mounts.size(); ++index) {
         const ns::Mount& mount = plan.mounts[index];
-        if ((mount.flags.set & MS_REMOUNT) != 0 || is_copied_link(mount)) continue;
+        if (mount.is_remount() || is_copied_link(mount)) continue;
         all.push_back({&mount, ns::describe(mount, index), resolve(image, mount.destination)});
     }
     return all;
@@ -60,13 +57,15 @@ std::vector<Placed> place_mounts(const ns::Filesystem& plan) {
 
 // CRIU would take both mounts for the same one, and so bring to light what was covered.
 void require_binds_alone(const ns::Filesystem& plan, const std::vector<Placed>& all) {
+    const ns::Root image = root_at(plan.root);
+    std::vector<std::string> masks;
+    for (const std::string& path : plan.masked_paths) masks.push_back(resolve(image, path));
     for (const Placed& bind : all) {
         if (!bind.mount->is_bind()) continue;
         const auto is_rival = [&](const Placed& other) {
             return other.place == bind.place && other.mount->source != bind.mount->source;
         };
-        if (std::ranges::any_of(all, is_rival) ||
-            std::ranges::count(plan.masked_paths, bind.place) > 0) {
+        if (std::ranges::any_of(all, is_rival) || std::ranges::count(masks, bind.place) > 0) {
             fail("{}: CRIU cannot tell it from another mount at the same place", bind.description);
         }
     }
@@ -179,7 +178,8 @@ rpc::Pairs prepare_mounts(const spec::Config& config, const cgroup::Location& cg
 
 void require_mounts_in_place(const ns::Filesystem& plan, const ns::Root& running) {
     for (const Placed& placed : place_mounts(plan)) {
-        const unsigned long wanted = placed.mount->flags.set & restrictions;
+        // statvfs reports these by the same numbers.
+        const unsigned long wanted = placed.mount->flags.set & ns::restricting_flags;
         if (!placed.mount->is_bind() || wanted == 0) continue;
         const Fd found = running.find(placed.mount->destination);
         if (!found) continue;

@@ -100,9 +100,9 @@ std::string future_path(const std::string& folder) {
     return path;
 }
 
-Overlay overlay_for(const std::string& bundle, std::vector<std::string> layers) {
-    if (layers.size() > max_layers) fail("Linux allows at most {} layers", max_layers);
-    Overlay overlay{std::move(layers), join_path(bundle, "upper"), join_path(bundle, "work")};
+ns::Overlay overlay_for(const std::string& bundle, std::vector<std::string> layers) {
+    if (layers.size() > ns::max_layers) fail("Linux allows at most {} layers", ns::max_layers);
+    ns::Overlay overlay{std::move(layers), join_path(bundle, "upper"), join_path(bundle, "work")};
     std::vector<std::string> earlier{overlay.upper, overlay.work};
     for (const std::string& layer : overlay.layers) {
         if (is_at_or_below(bundle, layer)) fail("the bundle may not be inside the layer {}", layer);

@@ -10,7 +10,7 @@ namespace sampan::spec {
 std::string future_path(const std::string& folder);
 
 // A writable root over `layers`, whose changes go to the bundle. All the paths are absolute.
-Overlay overlay_for(const std::string& bundle, std::vector<std::string> layers);
+ns::Overlay overlay_for(const std::string& bundle, std::vector<std::string> layers);
 
 // Where a bundle keeps its own volume for `destination`, relative to the bundle.
 std::string own_volume_path(std::string_view destination);

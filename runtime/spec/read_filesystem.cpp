@@ -8,9 +8,14 @@ namespace {
 constexpr auto device_types =
     std::to_array<Named<mode_t>>({{"c", S_IFCHR}, {"b", S_IFBLK}, {"u", S_IFCHR}, {"p", S_IFIFO}});
 
+std::string path_in_container(Value field) {
+    const auto path = field.as<std::string>();
+    return path.starts_with('/') ? path : '/' + path;
+}
+
 ns::Device read_device(Value entry) {
     ns::Device device;
-    device.path = absolute_path(entry["path"]);
+    device.path = path_in_container(entry["path"]);
     device.type = one_of(entry["type"], device_types).meaning;
     if (device.type == S_IFIFO) {  // a FIFO has no numbers: only their types are checked
         entry["major"].maybe<std::int64_t>();
@@ -18,6 +23,7 @@ ns::Device read_device(Value entry) {
     } else {
         device.number = device_number(entry);
     }
+    device.has_mode = static_cast<bool>(entry["fileMode"]);
     // Podman includes the bits of the file's type.
     device.mode = entry["fileMode"].or_else(device.mode) & 07777;
     if (const Value uid = entry["uid"]) device.uid = user_or_group_id(uid);
@@ -25,9 +31,16 @@ ns::Device read_device(Value entry) {
     return device;
 }
 
-std::vector<std::string> read_covered_paths(Value paths, const ns::Namespaces& namespaces) {
-    if (!paths.elements().empty()) require_namespace(paths, namespaces, ns::Kind::mount);
-    return paths.map(absolute_path);
+std::vector<std::string> read_covered_paths(Value field) {
+    std::vector<std::string> paths;
+    for (const Value element : field.elements()) {
+        if (element.as<std::string_view>().empty()) {
+            element.caution("is empty, and ignored");
+        } else {
+            paths.push_back(path_in_container(element));
+        }
+    }
+    return paths;
 }
 
 }  // namespace
@@ -49,8 +62,8 @@ ns::Filesystem read_filesystem(Value config, const std::string& bundle,
     result.mounts =
         config["mounts"].map([&](Value mount) { return read_mount(mount, bundle, namespaces); });
     result.devices = section["devices"].map(read_device);
-    result.masked_paths = read_covered_paths(section["maskedPaths"], namespaces);
-    result.read_only_paths = read_covered_paths(section["readonlyPaths"], namespaces);
+    result.masked_paths = read_covered_paths(section["maskedPaths"]);
+    result.read_only_paths = read_covered_paths(section["readonlyPaths"]);
     return result;
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "libns/overlay.hpp"
 #include "runtime/spec/sections.hpp"
 
 namespace sampan::spec {
@@ -41,9 +42,40 @@ constexpr auto switches = std::to_array<Named<void (*)(ns::Mount&)>>({
     {"dirsync", [](ns::Mount& mount) { mount.flags.set |= MS_DIRSYNC; }},
     {"tmpcopyup", [](ns::Mount& mount) { mount.copy_up = true; }},
     {"copy-symlink", [](ns::Mount& mount) { mount.copy_symlink = true; }},
+    {"src-nofollow", [](ns::Mount& mount) { mount.follows_source = false; }},
+    {"dest-nofollow", [](ns::Mount& mount) { mount.follows_destination = false; }},
     {"idmap", [](ns::Mount& mount) { mount.id_mapping = IdMapping::top; }},
     {"ridmap", [](ns::Mount& mount) { mount.id_mapping = IdMapping::recursive; }},
 });
+
+// Words for an engine or for mount(8), which have done their work by now.
+constexpr auto words_for_others = std::to_array<std::string_view>({
+    "z",
+    "Z",
+    "U",
+    "copy",
+    "nocopy",
+    "notmpcopyup",
+    "cached",
+    "delegated",
+    "consistent",
+    "auto",
+    "noauto",
+    "nofail",
+    "_netdev",
+});
+
+bool is_for_others(std::string_view option) {
+    const bool is_comment = option.starts_with("x-") || option.starts_with("X-");
+    return option.empty() || is_comment || std::ranges::count(words_for_others, option) > 0;
+}
+
+// Of several ways to keep access times, mount(2) takes the first of these, whatever their order.
+void choose_atime(ns::FlagChange& change) {
+    for (const unsigned long flag : {MS_STRICTATIME, MS_NOATIME}) {
+        if ((change.set & flag) != 0) change.set &= ~ns::atime_flags | flag;
+    }
+}
 
 void change_flag(ns::FlagChange& change, unsigned long flag, bool turn_on) {
     if (!turn_on) {
@@ -51,7 +83,6 @@ void change_flag(ns::FlagChange& change, unsigned long flag, bool turn_on) {
         change.clear |= flag;
         return;
     }
-    if ((flag & ns::atime_flags) != 0) change.set &= ~ns::atime_flags;
     change.set |= flag;
     change.clear &= ~flag;
 }
@@ -76,28 +107,72 @@ bool apply_option(ns::Mount& mount, std::string_view option) {
     return propagation != nullptr || action != nullptr;
 }
 
-// The kernel ignores a bind's data. A bare word is refused, since it may be a misspelt "ro".
+// The kernel ignores a bind's data. What may be a misspelt "ro" or its kin is refused.
 void drop_bind_data(Value options, ns::Mount& mount) {
     for (const std::string_view option : split(mount.data, ',')) {
-        if (option.find('=') != std::string_view::npos) continue;
-        options.reject("a bind mount has no such option: {}", json::excerpt(option));
+        const std::string_view key = option.substr(0, option.find('='));
+        ns::Mount unused;
+        if (key == option || key == "readonly" || apply_option(unused, key)) {
+            options.reject("a bind mount has no such option: {}", json::excerpt(option));
+        }
     }
     options.caution("a bind mount ignores " + json::excerpt(mount.data));
     mount.data.clear();
 }
 
-void read_options(Value options, ns::Mount& mount) {
+// "0-1000-10#10-2000-1": of each range, the first id on disk, the id that the host is to see, and
+// the size. After a leading "@", the second is an id of the container. Empty if it is malformed.
+std::vector<ns::IdRange> parse_ranges(std::string_view text,
+                                      const std::vector<ns::IdRange>& containers) {
+    std::vector<ns::IdRange> ranges;
+    for (std::string_view range : split(text, '#')) {
+        const bool is_relative = range.starts_with('@');
+        const auto numbers = split(range.substr(is_relative ? 1 : 0), '-');
+        if (numbers.size() != 3) return {};
+        const auto inside = parse_number<std::uint32_t>(numbers[0]);
+        auto outside = parse_number<std::uint32_t>(numbers[1]);
+        const auto size = parse_number<std::uint32_t>(numbers[2]);
+        if (outside && is_relative) outside = ns::outside_id(containers, *outside);
+        if (!inside || !outside || !size || *size == 0) return {};
+        ranges.push_back({*inside, *outside, *size});
+    }
+    return ranges;
+}
+
+// crun's "idmap=uids=RANGES;gids=RANGES", which Podman sends.
+void read_idmap_option(Value element, ns::Mount& mount, const ns::IdMaps& containers) {
+    const auto option = element.as<std::string_view>();
+    const std::size_t equals = option.find('=');
+    apply_option(mount, option.substr(0, equals));
+    const auto parts = split(option.substr(equals + 1), ';');
+    for (const std::string_view part : parts) {
+        if (part.starts_with("uids="))
+            mount.id_maps.uids = parse_ranges(part.substr(5), containers.uids);
+        if (part.starts_with("gids="))
+            mount.id_maps.gids = parse_ranges(part.substr(5), containers.gids);
+    }
+    if (parts.size() != 2 || mount.id_maps.uids.empty() || mount.id_maps.gids.empty()) {
+        element.reject("expected ranges of mapped ids, as in idmap=uids=0-1000-10;gids=0-1000-10");
+    }
+}
+
+void read_options(Value options, ns::Mount& mount, const ns::Namespaces& namespaces) {
     for (const Value element : options.elements()) {
         const auto option = element.as<std::string_view>();
-        if (option == "src-nofollow" || option == "dest-nofollow") {
-            element.reject("{} is not supported", option);
-        } else if (!option.empty() && !apply_option(mount, option)) {
+        if (option.starts_with("idmap=") || option.starts_with("ridmap=")) {
+            read_idmap_option(element, mount, namespaces.id_maps);
+        } else if (option.starts_with("X-mount.")) {
+            element.caution("is an order to mount(8), and ignored");
+        } else if (!apply_option(mount, option) && !is_for_others(option)) {
             mount.data.append(mount.data.empty() ? "" : ",").append(option);
         }
     }
+    choose_atime(mount.flags);
+    choose_atime(mount.recursive);
     if (mount.is_bind() && !mount.data.empty()) drop_bind_data(options, mount);
-    if (mount.copy_up && (mount.is_bind() || (mount.type != "tmpfs" && mount.type != "ramfs"))) {
-        options.reject("tmpcopyup applies only to a tmpfs");
+    if (mount.copy_up && !mount.is_in_memory()) {
+        options.caution("tmpcopyup is ignored, as it applies only to a tmpfs");
+        mount.copy_up = false;
     }
     if (mount.copy_symlink && !mount.is_bind()) {
         options.reject("copy-symlink applies only to a bind mount");
@@ -105,13 +180,15 @@ void read_options(Value options, ns::Mount& mount) {
 }
 
 void read_id_mapping(Value entry, ns::Mount& mount, const ns::Namespaces& namespaces) {
-    mount.id_maps = read_id_maps(entry);
-    const bool has_maps = !mount.id_maps.empty();
-    if (has_maps && mount.id_mapping == IdMapping::none) mount.id_mapping = IdMapping::top;
+    const ns::IdMaps maps = read_id_maps(entry);
+    if (!maps.empty()) {
+        mount.id_maps = maps;
+        if (mount.id_mapping == IdMapping::none) mount.id_mapping = IdMapping::top;
+    }
     if (mount.id_mapping == IdMapping::none) return;
-    const Value cause = entry[has_maps ? "uidMappings" : "options"];
+    const Value cause = entry[maps.empty() ? "options" : "uidMappings"];
     if (!mount.is_bind()) cause.reject("only a bind mount can be id-mapped");
-    if (!has_maps && !namespaces.has(ns::Kind::user)) {
+    if (mount.id_maps.empty() && !namespaces.has(ns::Kind::user)) {
         cause.reject("idmap needs the mount's uidMappings and gidMappings, or a user namespace");
     }
 }
@@ -125,16 +202,20 @@ ns::Mount read_mount(Value entry, const std::string& bundle, const ns::Namespace
     if (!mount.destination.starts_with('/')) mount.destination.insert(0, 1, '/');
     mount.type = optional_text(entry["type"]);
     if (mount.type == "bind") mount.flags.set = MS_BIND;
-    read_options(entry["options"], mount);
+    read_options(entry["options"], mount, namespaces);
     read_id_mapping(entry, mount, namespaces);
 
-    const bool is_remount = (mount.flags.set & MS_REMOUNT) != 0;
     mount.source = optional_text(entry["source"]);
-    if (mount.is_bind() && !(is_remount && mount.source.empty())) {
+    if (mount.is_bind() && !(mount.is_remount() && mount.source.empty())) {
         mount.source = host_path(entry["source"], bundle);
     }
-    if (!mount.is_bind() && !is_remount && (mount.type.empty() || mount.type == "none")) {
+    if (!mount.is_bind() && !mount.is_remount() && (mount.type.empty() || mount.type == "none")) {
         entry["type"].reject("must name a filesystem, unless the options have bind or rbind");
+    }
+    if (mount.type == "overlay") {
+        mount.data = ns::change_overlay_paths(mount.data, [&](auto, const std::string& path) {
+            return path.starts_with('/') ? path : join_path(bundle, path);
+        });
     }
     return mount;
 }

@@ -66,7 +66,7 @@ Data mount(std::string_view destination, std::string_view type, std::string_view
     return entry;
 }
 
-Data overlay_mount(const Overlay& overlay, bool rootless) {
+Data overlay_mount(const ns::Overlay& overlay, bool rootless) {
     Data options = options_of(overlay);
     // Only the host's root may use the trusted.* attributes.
     if (rootless) options.push("userxattr");

@@ -1,8 +1,8 @@
 // What `sampan spec` is asked for, and the config.json that says it.
 #pragma once
 
+#include "libns/overlay.hpp"
 #include "runtime/spec/config.hpp"
-#include "runtime/spec/overlay.hpp"
 
 namespace sampan::spec {
 
@@ -32,7 +32,7 @@ struct Recipe {
 
     std::string root = "rootfs";
     bool is_writable = false;
-    std::optional<Overlay> overlay;
+    std::optional<ns::Overlay> overlay;
     std::vector<Volume> volumes;
     std::vector<HostDevice> devices;
 
