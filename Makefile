@@ -101,10 +101,12 @@ test-programs: $(BUILD)/sampan $(BUILD)/tests/unit $(BUILD)/tests/integration $(
 $(BUILD)/tests/unit: $(call objects,tests/unit) $(TEST_SUPPORT) $(CORE) $(BASE)
 $(BUILD)/tests/integration: $(call objects,tests/integration) $(TEST_SUPPORT) $(BASE)
 $(BUILD)/tests/probe: $(call objects,tests/probe) $(BASE)
+$(BUILD)/tests/differential: $(call objects,tests/differential) $(BASE) \
+	$(patsubst %,$(BUILD)/obj/tests/support/%.o,files host process terminal)
 $(BUILD)/tests/bench: $(call objects,tests/bench libcgroup) $(BASE)
 $(TOOLS): $(BUILD)/tests/%: $(BUILD)/obj/tests/tools/%.o $(BASE)
 
-$(addprefix $(BUILD)/tests/,unit integration probe bench) $(TOOLS):
+$(addprefix $(BUILD)/tests/,unit integration probe differential bench) $(TOOLS):
 	@mkdir -p $(@D)
 	$(CXX) -o $@ $^ -static -Wl,--gc-sections $(LDFLAGS) $(LIBRARIES)
 
@@ -195,9 +197,9 @@ test-old-kernel: suite-programs
 # Each suite is a target, and tests/run adds up their results. `make test TESTS=SET` picks a set.
 tests.quick := test-unit test-integration test-demo test-guide test-docker-smoke test-guest-smoke
 tests.ci := $(tests.quick) test-integration-v2 test-old-kernel test-engines test-corpus \
-	test-sanitized test-package bench-tiny
+	test-sanitized test-package test-differential bench-tiny
 tests.full := $(filter-out test-engines test-package,$(tests.ci)) test-arm64 test-systemd \
-	test-systemd-v1 test-engines-all test-package-all
+	test-systemd-v1 test-engines-all test-package-all test-differential-long
 # A MIPS guest keeps one core busy, so these run beside the others.
 beside.ci := test-loongson-v2 test-loongson-v1
 beside.full := $(beside.ci) test-malta test-loongson-old-kernel loongson-docker test-guest-faults
@@ -227,6 +229,14 @@ test-systemd test-systemd-v1: test-%: suite-programs
 test-loongson-old-kernel: suite-mips64el
 	$(RUN_GUEST) loongson-v1 suite --old-kernel ENOSYS
 	$(RUN_GUEST) loongson-v2 suite --old-kernel EPERM
+
+# The same cases each time, and many new ones.
+.PHONY: differential-programs
+differential-programs: $(BUILD)/sampan $(BUILD)/tests/differential $(BUILD)/tests/probe
+test-differential test-differential-long: differential-programs
+	$(NEEDS_ROOT)
+	OUT=$(OUT) tests/differential/run $(if $(filter %-long,$@),random 2000,0 100)
+	OUT=$(OUT) tests/differential/run --v2 $(if $(filter %-long,$@),random 500,100 40)
 
 engines.test-docker-smoke := docker-smoke
 engines.test-engines := docker containerd podman

@@ -1,0 +1,77 @@
+// The differences from runc that are meant. Each key has a row, with the reason, in
+// docs/runc-differences.md.
+#include <regex.h>
+
+#include <algorithm>
+
+#include "arch/linux/error.hpp"
+#include "tests/differential/case.hpp"
+
+namespace sampan::differential {
+namespace {
+
+// All four are regular expressions, and all must match. An empty one matches anything.
+struct Excuse {
+    std::string_view key;
+    const char* fact = "";
+    const char* sampan = "";
+    const char* runc = "";
+    const char* traits = "";
+};
+
+// clang-format off
+const Excuse excuses[] = {
+    {"cgroup-view", "^(flags|propagation|filesystem) /sys/fs/cgroup/unified$", "", "none"},
+    {"cgroup-view", "^flags /sys/fs/cgroup$", "^ro,", "^rw,"},
+    {"cgroup-view", "^propagation /sys/fs/cgroup", "^(shared )?$", "master|shared"},
+    {"slave-mounts", "^propagation /(report)?$", "master $", "^(shared )?$"},
+    {"slave-mounts", "^propagation ", "master $", "^(shared )?$", "readonlyPaths"},
+    {"root-propagation", "^(propagation |left (mounts|source))", "", "", R"(Propagation":"(slave|private|unbindable|shared))"},
+    {"bind-defaults", "^refusal$", "none", "Data:defaults .*bind mounts cannot have"},
+    {"tmpfs-recursive", "^(flags|create|open) ", "^ro,|EROFS", "", R"("tmpfs","options":[^}]*"rro")"},
+    {"masked-sysctls", "^refusal$", "none", "cap_last_cap", R"(maskedPaths[^}]*"/proc/sys")"},
+    {"mqueue-owner", "^file /dev/mqueue$", " 0:0 0", " 0:65534 "},
+    {"default-devices", "^cgroup devices/devices.list$", "c 1:5 rwm", "", R"("/dev/zero")"},
+    {"default-devices", "^open /dev/zero$", "", "^EPERM EPERM$", R"("/dev/zero")"},
+    {"all-devices", "^(cgroup devices/devices.list|open .*/u[01]|mknod)$", "", "", R"("type":"a","access":"(r|m|rw)")"},
+    {"umask", "^(file|left|create|open|text) (/|rootfs/|source[0-9]+/)(data|srv|etc/new|new|sub)", "", "", "umask=0(77|27)"},
+    {"umask", "^(status Umask|left .*made)$", "", "", "command=exec.*umask="},
+    {"home", "^env HOME$", "^HOME=/$", "^HOME=$"},
+    {"mapped-pipes", "^(reopen|stream) [012]$", "", "", "command=create.*userns=mapped"},
+    {"hook-status", "^hook (prestart|create[A-Za-z]*) status", "created", "creating"},
+    {"hook-status", "^hook poststart status", "running", "created"},
+    {"poststart-hook", "^(refusal|exit|stream|reopen|write)", "", "", R"("poststart","[^"]*","1")"},
+    {"hook-exit", "^exit$", "^1$", "^255$", R"("startContainer","[^"]*","1")"},
+};
+// clang-format on
+
+}  // namespace
+
+bool matches(const std::string& text, const char* pattern) {
+    regex_t compiled;
+    if (::regcomp(&compiled, pattern, REG_EXTENDED | REG_NOSUB) != 0)
+        fail("bad pattern {}", pattern);
+    const bool found = ::regexec(&compiled, text.c_str(), 0, nullptr, 0) == 0;
+    ::regfree(&compiled);
+    return found;
+}
+
+std::string_view excuse_for(const Difference& difference, const Case& subject) {
+    for (const auto& [key, fact, sampan, runc, traits] : excuses) {
+        if (matches(difference.fact, fact) && matches(difference.sampan, sampan) &&
+            matches(difference.runc, runc) && matches(subject.text(), traits)) {
+            return key;
+        }
+    }
+    return "";
+}
+
+std::vector<std::string_view> excuse_keys() {
+    std::vector<std::string_view> keys;
+    for (const Excuse& excuse : excuses) {
+        if (std::ranges::count(keys, excuse.key) == 0) keys.push_back(excuse.key);
+    }
+    return keys;
+}
+
+}  // namespace sampan::differential
