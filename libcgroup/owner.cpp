@@ -19,7 +19,7 @@ std::vector<std::string> namespaces_of(const std::string& process) {
     for (const char* kind : {"mnt", "pid", "uts", "ipc"}) {
         const Fd file =
             Dir::current().open_or_errno(fmt::format("/proc/{}/ns/{}", process, kind), O_RDONLY);
-        if (!file && errno != ENOENT && errno != ESRCH && errno != EACCES) {
+        if (!file && errno != ENOENT && errno != ESRCH && errno != EACCES && errno != EPERM) {
             fail_with(errno, "open a namespace of process {}", process);
         }
         if (!file) continue;
@@ -30,8 +30,19 @@ std::vector<std::string> namespaces_of(const std::string& process) {
     return names;
 }
 
-bool is_in_any(pid_t pid, const std::vector<std::string>& namespaces) {
-    const std::vector<std::string> its = namespaces_of(std::to_string(pid));
+// Nothing for a process that is ending, or that cannot be looked at.
+std::optional<bool> is_in_any(pid_t pid, const std::vector<std::string>& namespaces) {
+    std::vector<std::string> its = namespaces_of(std::to_string(pid));
+    // A first thread that has exited is in none, though the others still run.
+    const Fd threads =
+        its.empty() ? Dir::current().open_or_errno(fmt::format("/proc/{}/task", pid), O_RDONLY)
+                    : Fd();
+    if (threads) {
+        for (const Dir::Entry& thread : list_entries(threads.get(), "a process's threads")) {
+            if (its.empty()) its = namespaces_of(thread.name);
+        }
+    }
+    if (its.empty()) return std::nullopt;
     return std::ranges::find_first_of(its, namespaces) != its.end();
 }
 
@@ -87,9 +98,17 @@ std::vector<pid_t> Ownership::processes() const {
     std::vector<pid_t> pids =
         processes_from(*anchor_, [&](const Dir& cgroup) { return is_other_container(cgroup); });
     if (const auto& namespaces = location_.identity.namespaces; !namespaces.empty()) {
-        std::erase_if(pids, [&](pid_t pid) { return !is_in_any(pid, namespaces); });
+        std::erase_if(pids, [&](pid_t pid) { return is_in_any(pid, namespaces) != true; });
     }
     return pids;
+}
+
+std::optional<pid_t> Ownership::find_stranger() const {
+    if (!anchor_ || location_.identity.namespaces.empty()) return std::nullopt;
+    for (const pid_t pid : own_processes(*anchor_)) {
+        if (is_in_any(pid, location_.identity.namespaces) == false) return pid;
+    }
+    return std::nullopt;
 }
 
 bool Ownership::is_shared() const {

@@ -24,6 +24,8 @@ public:
 
     // The container's processes, in order, at and below the anchor.
     std::vector<pid_t> processes() const;
+    // A process in the anchor itself that is known not to be the container's.
+    std::optional<pid_t> find_stranger() const;
     // Whether processes() may leave some out, which are not the container's.
     bool is_shared() const;
 

@@ -118,6 +118,9 @@ bool try_kill_at_once(const Location& location, const Ownership& ownership) {
 void Cgroup::freeze() const {
     require_cgroup(location_, "freeze the processes");
     require_ownership();
+    if (const std::optional<pid_t> pid = ownership().find_stranger()) {
+        fail("cannot freeze the cgroup: process {} is in it, and is not the container's", *pid);
+    }
     const Member* freezer = find_home(location_, "freezer");
     if (freezer == nullptr || !try_freeze(*freezer, Deadline::in_seconds(seconds_to_freeze))) {
         fail(

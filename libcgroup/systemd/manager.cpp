@@ -174,7 +174,7 @@ void Manager::run_job(std::string_view method, std::vector<Value> arguments) {
         } else if (!signal) {
             // A systemd that has re-executed itself may have ended the job without a word.
             try {
-                get(reply.text(0), "org.freedesktop.systemd1.Job", "State");
+                property(reply.text(0), "Job", "State");
             } catch (const Error& error) {
                 if (error.code() != ENOENT) throw;
                 fail_with(ECONNRESET, "systemd: {}: wait for the job", method);
@@ -189,17 +189,16 @@ void Manager::run_job(std::string_view method, std::vector<Value> arguments) {
     }
 }
 
-Message Manager::get(std::string_view path, std::string_view of_interface, std::string_view name) {
-    return await_reply(queue({.path = std::string(path),
-                              .interface = "org.freedesktop.DBus.Properties",
-                              .member = "Get",
-                              .destination = service,
-                              .body = {Value::string(of_interface), Value::string(name)}}),
-                       name);
-}
+std::string Manager::property(std::string_view name) { return property(object, "Manager", name); }
 
-std::string Manager::property(std::string_view name) {
-    const Message reply = get(object, interface, name);
+std::string Manager::property(std::string_view path, std::string_view kind, std::string_view name) {
+    const Message reply = await_reply(
+        queue({.path = std::string(path),
+               .interface = "org.freedesktop.DBus.Properties",
+               .member = "Get",
+               .destination = service,
+               .body = {Value::string(fmt::format("{}.{}", service, kind)), Value::string(name)}}),
+        name);
     if (reply.body.empty() || reply.body[0].type != "v") {
         fail("systemd: {}: an unexpected reply", name);
     }

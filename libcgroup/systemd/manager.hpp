@@ -25,13 +25,14 @@ public:
     // For a method that queues a job on the unit that is its first argument. Waits for the job.
     void run_job(std::string_view method, std::vector<Value> arguments);
     std::string property(std::string_view name);
+    // Of another object, whose `kind` is "Unit" or "Job".
+    std::string property(std::string_view path, std::string_view kind, std::string_view name);
 
 private:
     void authenticate();
     // These only queue: everything goes out in one write when an answer is needed.
     std::uint32_t queue(Message message);
     void queue_for_bus(std::string_view method, std::vector<Value> arguments);
-    Message get(std::string_view path, std::string_view of_interface, std::string_view name);
     Message await_reply(std::uint32_t serial, std::string_view method);
     // Nothing if more has to be received first.
     std::optional<Message> take_next();

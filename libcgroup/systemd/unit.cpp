@@ -88,12 +88,13 @@ void reset_failed(Manager& manager, const std::string& unit) {
     unless(ENOENT, [&] { manager.call("ResetFailedUnit", {Value::string(unit)}); });
 }
 
-bool holds(Manager& manager, const std::string& unit, pid_t pid) {
+bool is_running_with(Manager& manager, const std::string& unit, pid_t pid) {
     bool is_so = false;
     unless(ENOENT, [&] {
         const Value number{.type = "u", .number = static_cast<std::uint32_t>(pid)};
-        is_so = manager.call("GetUnitByPID", {number}).text(0) ==
-                manager.call("GetUnit", {Value::string(unit)}).text(0);
+        const std::string path(manager.call("GetUnit", {Value::string(unit)}).text(0));
+        is_so = manager.call("GetUnitByPID", {number}).text(0) == path &&
+                manager.property(path, "Unit", "ActiveState") == "active";
     });
     return is_so;
 }
@@ -163,7 +164,7 @@ void start_unit(const Location& location, pid_t pid, const std::vector<Property>
         const auto start = [&] { manager.run_job("StartTransientUnit", arguments); };
         // The name may be held by a scope whose last process has just ended, or by our own.
         const bool has_started = Deadline::in_seconds(was_asked ? 10 : 1).poll_until([&] {
-            if (unless(EEXIST, start) || holds(manager, location.unit, pid)) return true;
+            if (unless(EEXIST, start) || is_running_with(manager, location.unit, pid)) return true;
             reset_failed(manager, location.unit);
             return false;
         });

@@ -1,8 +1,12 @@
 // Cgroups that are someone else's, or in a state that must not keep a container from going.
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <sys/file.h>
 #include <sys/inotify.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 #include "tests/integration/cgroup_helpers.hpp"
 #include "tests/support/checks.hpp"
@@ -16,6 +20,17 @@ void remove_cgroups(const std::string& path) {
     for (const std::string& cgroup : cgroups_at(path)) {
         REQUIRE(eventually([&] { return ::rmdir(cgroup.c_str()) == 0; }));
     }
+}
+
+void refuse_attributes() {
+    std::vector<sock_filter> code{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
+    for (const std::uint32_t call : {SYS_fsetxattr, SYS_fgetxattr, SYS_fremovexattr}) {
+        code.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1));
+        code.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EOPNOTSUPP));
+    }
+    code.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
+    const sock_fprog program{static_cast<unsigned short>(code.size()), code.data()};
+    check(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), "load a filter");
 }
 
 // The first release stored no inodes.
@@ -112,10 +127,37 @@ TEST_CASE("others' processes in a cgroup that sampan did not make are spared",
     own.admit(stranger.pid());
     const Json pids = Json::parse(bundle.call({"ps", "--format", "json", bundle.id}).ok());
     CHECK(pids.size() == 2);
+    CHECK_THAT(bundle.call({"pause", bundle.id}), Refuses("is not the container's"));
     bundle.call({"kill", "--all", bundle.id, "HUP"}).ok();
     discard(bundle);
     for (const pid_t pid : pids) CHECK_FALSE(is_alive(pid));
     CHECK(stranger.is_untouched());
+}
+
+TEST_CASE("where no mark can be set, a later container in the cgroup is spared",
+          "[cgroup][beyond-runc]") {
+    ONLY_SAMPAN;
+    // As Linux before 5.7 answers an ordinary user.
+    Bundle first, second;
+    for (Bundle* bundle : {&first, &second}) {
+        bundle->caller.prepare = refuse_attributes;
+        bundle->remove_namespace("pid");
+    }
+    second.config["linux"]["cgroupsPath"] = "/" + first.id;
+    first.launch(with_a_child);
+    const std::string freezer = cgroup_of(first.pid(), can_freeze() ? "freezer" : "pids");
+    // It keeps the numbers of the first's namespaces from passing to the second's.
+    std::vector<Fd> held;
+    for (const char* kind : {"ns/mnt", "ns/uts", "ns/ipc"})
+        held.push_back(Dir::current().open(first.proc(kind), O_RDONLY));
+    first.call({"kill", "--all", first.id, "KILL"}).ok();
+    first.wait();
+    REQUIRE(eventually([&] { return read_file(freezer + "/cgroup.procs").empty(); }));
+    second.launch();
+    discard(first);
+    CHECK(second.status() == "running");
+    discard(second);
+    remove_cgroups(first.id);
 }
 
 TEST_CASE("whoever moves into a stopped container's cgroup keeps it", "[cgroup][beyond-runc]") {

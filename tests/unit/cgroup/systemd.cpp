@@ -164,7 +164,8 @@ TEST_CASE("a unit starts though systemd hangs up, and ends its job without a wor
             reply.error_name = "org.freedesktop."s + name;
         };
         reply.body = {Value::string("/object")};
-        if (call.member == "Get") refuse("DBus.Error.UnknownObject");
+        if (call.text(1) == "State") refuse("DBus.Error.UnknownObject");
+        if (call.text(1) == "ActiveState") reply.body = {Value::variant(Value::string("active"))};
         if (call.member != "StartTransientUnit") return true;
         if (++starts == 2) refuse("DBus.Error.ServiceUnknown");
         if (starts > 3) refuse("systemd1.UnitExists");
