@@ -1,5 +1,7 @@
 #include "libcgroup/tree.hpp"
 
+#include <algorithm>
+
 #include "arch/linux/error.hpp"
 #include "arch/linux/text.hpp"
 
@@ -68,6 +70,13 @@ void require_writable(const Member& member) {
     if (!Dir::current().is_writable(existing.path())) fail_as_unwritable(member, errno);
 }
 
+bool Remover::has_resident(const std::vector<pid_t>& pids) {
+    if (std::ranges::binary_search(pids, watched_)) return to_leave_.has_passed();
+    watched_ = pids.front();
+    to_leave_ = Deadline::in_milliseconds(500);
+    return false;
+}
+
 void Remover::remove(const Node& node) {
     int code = 0;
     const auto is_settled = [&] {
@@ -79,7 +88,7 @@ void Remover::remove(const Node& node) {
         const std::optional<Dir> top = Dir::current().try_open_dir(node.path());
         if (!top) return is_settled();
         // Whoever is running there keeps its empty cgroups too.
-        if (!processes_from(*top).empty()) return to_leave_.has_passed();
+        if (const auto pids = processes_from(*top); !pids.empty()) return has_resident(pids);
         walk_below(
             *top, [](const Dir&, const std::string&) { return true; }, try_remove);
         return is_settled();

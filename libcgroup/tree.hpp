@@ -26,9 +26,13 @@ public:
     void remove(const Node& node);
 
 private:
+    // Whether one process has stayed for longer than the helper of an exec would.
+    bool has_resident(const std::vector<pid_t>& pids);
+
     std::function<void()> evict_;
     bool has_warned_ = false;
-    Deadline to_leave_ = Deadline::in_milliseconds(500);
+    pid_t watched_ = 0;
+    Deadline to_leave_ = Deadline::never();
     // A process that is freeing its memory is no longer listed, and still keeps the cgroup busy.
     Deadline to_exit_ = Deadline::in_seconds(10);
 };
