@@ -24,15 +24,13 @@ std::optional<std::string> own_status(std::string_view label) {
     return std::optional<std::string>(value_after(host_text("/proc/self/status"), label));
 }
 
-std::string apparmor_label() {
-    for (const char* path : {"/proc/self/attr/apparmor/current", "/proc/self/attr/current"}) {
-        try {
-            if (std::string label = host_text(path); !label.empty()) return label;
-        } catch (const Error&) {
-            // No security module answers there.
-        }
+// Such a label reads "NAME (MODE)".
+bool has_apparmor_profile() {
+    try {
+        return host_text("/proc/self/attr/current").ends_with(')');
+    } catch (const Error&) {
+        return false;  // no security module answers there
     }
-    return "unconfined";
 }
 
 std::vector<KernelFeature> kernel_features(bool is_root) {
@@ -207,7 +205,7 @@ std::string Machine::user_namespace_obstacle() const {
     }
     // Ubuntu leaves such a namespace without rights, unless the program has a profile.
     if (!is_root && host_text("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") == "1" &&
-        apparmor_label() == "unconfined") {
+        !has_apparmor_profile()) {
         return "kernel.apparmor_restrict_unprivileged_userns; or copy "
                "share/apparmor/extra-profiles/sampan from /usr or /usr/local to /etc/apparmor.d, "
                "and reload AppArmor";

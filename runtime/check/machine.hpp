@@ -37,7 +37,8 @@ struct Machine {
     bool has(std::string_view feature) const;
     // Built in, loaded, or installed as a module.
     bool has_filesystem(std::string_view type) const;
-    // The sysctl that keeps the caller from making a user namespace; empty if none does.
+    // The sysctl that keeps the caller from making a user namespace, and any other remedy; empty
+    // if none does.
     std::string user_namespace_obstacle() const;
     // Where a container with this cgroupsPath would go.
     cgroup::Location locate(const std::string& cgroups_path) const;

@@ -1,6 +1,7 @@
-// The copy of sampan's binary that a command starts again from.
+// sampan's own binary: the copy that a command starts again from, and its AppArmor profile.
 #include <linux/capability.h>
 #include <seccomp.h>
+#include <sys/mount.h>
 #include <sys/resource.h>
 
 #include <csignal>
@@ -70,6 +71,22 @@ TEST_CASE("a host can ask for a sealed copy that no other command shares", "[bin
     bundle.caller.env = {"SAMPAN_SEALED_COPY=1"};
     bundle.create().ok();
     CHECK_THAT(read_link(bundle.proc("exe")), StartsWith("/memfd:"));
+}
+
+TEST_CASE("check knows that Ubuntu wants an AppArmor profile for the binary", "[binary]") {
+    ONLY_SAMPAN;
+    Bundle bundle;
+    bundle.make_rootless();
+    write_file(bundle.path("sysctls/apparmor_restrict_unprivileged_userns"), "1\n");
+    bundle.caller.prepare = [&] {
+        leave_mount_namespace();
+        check(
+            ::mount(bundle.path("sysctls").c_str(), "/proc/sys/kernel", nullptr, MS_BIND, nullptr),
+            "stand in for Ubuntu's sysctls");
+    };
+    const Result result = bundle.call({"check"});
+    CHECK(result.code == 1);
+    CHECK_THAT(result.out, Contains("apparmor/extra-profiles/sampan"));
 }
 
 // TOMOYO answers so where there is no /dev/fd.
