@@ -137,7 +137,7 @@ int run(const std::string& runc, const std::string& page, std::uint32_t first, u
         ++(found.empty() ? passed : failed);
         if (found.empty()) continue;
         const auto is_new = [&](const Difference& one) { return !shown.contains(gist_of(one)); };
-        if (std::ranges::stable_partition(found, is_new).begin() == found.begin()) {
+        if (std::stable_partition(found.begin(), found.end(), is_new) == found.begin()) {
             say(fmt::format("failed: seed {}, as above: {}", seed, found.front().fact));
             continue;
         }

@@ -92,8 +92,9 @@ public:
         for (std::size_t fd = 0; fd < streams_.size(); ++fd) {
             facts_[fmt::format("stream {}", fd)] = streams_[fd].result();
         }
-        if (mounts_below(path()) != mounts_before)
-            facts_["left mounts"] = replace_all(join(mounts_below(path()), " "), path(), "@");
+        if (const Args mounts = mounts_below(path()); mounts != mounts_before) {
+            facts_["left mounts"] = replace_all(join(mounts, " "), path(), "@");
+        }
         add_leftovers();
         execute(call({"delete", "--force", container_id}));
         return facts_;
@@ -120,8 +121,9 @@ private:
                    "root:x:0:0::/root:/bin/sh\nann:x:1000:1000::/home/ann:/bin/sh\n");
         write_file(path("rootfs/etc/group"), "root:x:0:\ncrew:x:77:ann\n");
         make_link(path("rootfs/etc/link"), "/etc/group");
-        for (const char* name : {"report/facts", "report/hooks", "log"})
+        for (const char* name : {"report/facts", "report/hooks", "log"}) {
             write_file(path(name), "", 0666);
+        }
         make_folder(path("state"));
         if (!subject_.chosen("userns").empty()) {
             walk(path(is_rootless() ? "." : "rootfs"), [](const std::string& name, const auto&) {

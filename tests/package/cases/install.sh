@@ -17,7 +17,7 @@ test_make_install_fills_DESTDIR_and_uninstall_empties_it() {
 
 test_a_packagers_flags_add_to_those_that_the_build_needs() {
     local object=$PWD/out/obj/runtime/cli/version.o
-    make_here OUT="$PWD/out" WERROR=1 CPPFLAGS=-D_FORTIFY_SOURCE=2 CXXFLAGS=-O1 "$object"
+    make_here OUT="$PWD/out" WERROR=1 CPPFLAGS=-D_FORTIFY_SOURCE=2 CXXFLAGS=-O0 "$object"
     expect_match "$(sampan --version | awk 'NR == 1 { print $NF }')" strings "$object"
 }
 
