@@ -141,6 +141,11 @@ void attach(const Fd& mount, const Fd& target) {
 
 Fd bind_and_open(const Procfs& proc, const Fd& source, const Target& target, bool recursive) {
     if (std::optional<Fd> copy = clone_mount(source, recursive)) {
+        if (!*copy && errno == EINVAL && !recursive) {
+            fail_with(EINVAL,
+                      "copy the source's mount (in a user namespace, one with mounts below it "
+                      "needs rbind)");
+        }
         check(copy->get(), "copy the source's mount");
         attach(*copy, target.file);
         return std::move(*copy);

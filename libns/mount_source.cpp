@@ -50,6 +50,13 @@ Fd open_bind_source(const Mount& mount) {
     return Dir::current().open_or_errno(mount.source, flags);
 }
 
+std::optional<std::string> link_to_copy(const Mount& mount) {
+    if (!mount.copy_symlink) return std::nullopt;
+    const Fd source = Dir::current().open_or_errno(mount.source, O_PATH | O_NOFOLLOW);
+    if (!source || !S_ISLNK(source.status().st_mode)) return std::nullopt;
+    return read_link(source);
+}
+
 Fd clone_to_map(const Fd& source, bool recursive) {
     std::optional<Fd> copy = clone_mount(source, recursive);
     if (!copy) fail_for_lack_of_calls();

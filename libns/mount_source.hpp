@@ -11,6 +11,8 @@ namespace sampan::ns {
 
 // An O_PATH descriptor, with any automount point mounted. An empty Fd leaves the cause in errno.
 Fd open_bind_source(const Mount& mount);
+// With copy-symlink: the text of the source, if that is a link.
+std::optional<std::string> link_to_copy(const Mount& mount);
 // A copy of the mount at `source` that is attached nowhere, as an id mapping needs it.
 Fd clone_to_map(const Fd& source, bool recursive);
 

@@ -13,15 +13,14 @@
 namespace sampan::ns {
 namespace {
 
-// Whether the source was a link, which the destination now is too.
-bool copy_symlink(const Mount& mount, const Root& root) {
-    const Fd source = Dir::current().open(mount.source, O_PATH | O_NOFOLLOW);
-    if (!S_ISLNK(source.status().st_mode)) return false;
-    const std::string text = read_link(source);
-    const Target target = root.make_parents(mount.destination);
-    if (S_ISLNK(target.mode) && read_link(target.file) == text) return true;
+void copy_link(const std::string& text, const Target& target) {
+    if (S_ISLNK(target.mode) && read_link(target.file) == text) return;
     if (!target.place().make_link(text)) fail_with(EEXIST, "copy the link to {}", target.path);
-    return true;
+}
+
+void warn_of_locks(const Mount& mount, std::size_t index) {
+    warn("{}: it keeps flags of its source, which a user namespace may not change",
+         describe(mount, index));
 }
 
 // Overlay gives its scratch directory the mode 0, which keeps an owner who is not root from
@@ -55,11 +54,12 @@ void Rootfs::mount_all() {
 
 void Rootfs::mount(std::size_t index) {
     const Mount& mount = plan_.mounts[index];
-    if (mount.copy_symlink && copy_symlink(mount, root_)) return;
+    if (const auto text = link_to_copy(mount))
+        return copy_link(*text, root_.make_parents(mount.destination));
 
     const auto finish = [&](const Fd& made) {
         for (const unsigned long kind : mount.propagation) set_propagation(made, kind);
-        change_flags_recursively(proc_, made, mount.recursive);
+        set_recursive_flags(index, made);
     };
     if (mount.is_remount()) return finish(remount(index));
 
@@ -119,9 +119,20 @@ Fd Rootfs::bind(std::size_t index, const Fd& source, const Target& target) const
 
 void Rootfs::set_bind_flags(std::size_t index, const Fd& bound) const {
     const Mount& mount = plan_.mounts[index];
-    if (!mount.names_flags() || replace_flags(bound, mount.flags)) return;
-    warn("{}: it keeps flags of its source, which a user namespace may not change",
-         describe(mount, index));
+    if (mount.names_flags() && !replace_flags(bound, mount.flags)) warn_of_locks(mount, index);
+}
+
+void Rootfs::set_recursive_flags(std::size_t index, const Fd& top) const {
+    const Mount& mount = plan_.mounts[index];
+    try {
+        change_flags_recursively(proc_, top, mount.recursive);
+    } catch (const Error& error) {
+        if (error.code() != EPERM) throw;
+        // What confines can always be added.
+        change_flags_recursively(
+            proc_, top, {.set = mount.recursive.set & (restricting_flags | ms_nosymfollow)});
+        warn_of_locks(mount, index);
+    }
 }
 
 // Returns the new mount only if something is still to be done to it.

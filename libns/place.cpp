@@ -44,6 +44,11 @@ bool Place::make_link(const std::string& target) const {
     return made(::symlinkat(target.c_str(), directory_, name_.c_str()), "link");
 }
 
+bool Place::make_hard_link(const Place& original) const {
+    return made(::linkat(original.directory_, original.name_.c_str(), directory_, name_.c_str(), 0),
+                "hard link");
+}
+
 bool Place::make_node(mode_t type_and_mode, dev_t device) const {
     return made(::mknodat(directory_, name_.c_str(), type_and_mode, device), "file");
 }

@@ -24,6 +24,7 @@ public:
     // Each is false if the name is taken.
     bool make_dir(mode_t mode) const;
     bool make_link(const std::string& target) const;
+    bool make_hard_link(const Place& original) const;
     // Any kind of file that mknod can make, plain files too.
     bool make_node(mode_t type_and_mode, dev_t device = 0) const;
     // A new plain file, open for writing.

@@ -12,6 +12,16 @@
 
 namespace sampan::ns {
 
+std::string follow_link(const Fd& link, unsigned& count, const std::string& path) {
+    constexpr unsigned max_links = 40;
+    std::string text = read_link(link);
+    const bool may_name_open_file = text.starts_with('/') || text.find(':') != std::string::npos;
+    if (++count > max_links || (may_name_open_file && link.filesystem() == PROC_SUPER_MAGIC)) {
+        fail_with(ELOOP, "{}", path);
+    }
+    return text;
+}
+
 // Resolves a path one name at a time. The kernel follows no link and no "..": links are read from
 // the descriptor that was opened, and ".." goes back to a descriptor that is still held.
 class Root::Walk {
@@ -39,8 +49,6 @@ public:
     }
 
 private:
-    static constexpr unsigned max_links = 40;
-
     struct Level {
         Fd file;
         std::string name;
@@ -78,13 +86,8 @@ private:
     }
 
     void follow(const Fd& link) {
-        const std::string text = read_link(link);
-        const bool is_absolute = text.starts_with('/');
-        const bool may_name_open_file = is_absolute || text.find(':') != std::string::npos;
-        if (++links_ > max_links || (may_name_open_file && link.filesystem() == PROC_SUPER_MAGIC)) {
-            fail_with(ELOOP, "{}", path_);
-        }
-        if (is_absolute) levels_.clear();
+        const std::string text = follow_link(link, links_, path_);
+        if (text.starts_with('/')) levels_.clear();
         expect(text);
     }
 

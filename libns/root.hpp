@@ -22,6 +22,10 @@ struct Target {
     bool is_root() const { return name == "."; }
 };
 
+// The text of a link that a path leads through. One of /proc's links to open files, or a
+// forty-first link, is an error.
+std::string follow_link(const Fd& link, unsigned& count, const std::string& path);
+
 // A directory whose contents are hostile, and the only way to reach them. Links and ".." are taken
 // as if it were "/", and /proc's links to open files are refused.
 class Root {

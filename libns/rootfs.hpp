@@ -59,6 +59,7 @@ private:
     Fd mount_new(const Mount& mount, const Target& target);
     Fd remount(std::size_t index) const;
     void set_bind_flags(std::size_t index, const Fd& bound) const;
+    void set_recursive_flags(std::size_t index, const Fd& top) const;
 
     const Filesystem& plan_;
     const RootfsContext& context_;

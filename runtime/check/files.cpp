@@ -5,11 +5,14 @@
 #include "arch/linux/calls.hpp"
 #include "arch/linux/dir.hpp"
 #include "arch/linux/text.hpp"
-#include "libns/overlay.hpp"
+#include "libns/mount_source.hpp"
 #include "runtime/check/bundle.hpp"
+#include "runtime/check/rehearsal.hpp"
 #include "runtime/container/diagnosis.hpp"
-#include "runtime/spec/image.hpp"
+#include "runtime/container/layers.hpp"
 #include "runtime/spec/names.hpp"
+#include "runtime/spec/upper_layer.hpp"
+#include "runtime/spec/whiteouts.hpp"
 
 namespace sampan::checkup {
 namespace {
@@ -23,6 +26,10 @@ void examine_overlay(const std::string& field, const ns::Overlay& overlay, const
     const std::string remedy = "restore the folder; after moving it, run `sampan spec` again";
     for (const std::string& layer : overlay.layers) {
         findings.attempt(field, remedy, [&] { open_folder(layer); });
+    }
+    if (overlay.layers.size() > ns::max_layers) {
+        findings.fault(field, fmt::format("Linux allows at most {} layers", ns::max_layers),
+                       "merge some of them");
     }
     // Short of mounting one, a call of the same release is the best sign.
     if (!machine.is_root && !kernel_has("epoll_pwait2")) {
@@ -45,10 +52,11 @@ void examine_overlay(const std::string& field, const ns::Overlay& overlay, const
 
 void examine_mount(const std::string& field, const ns::Mount& mount, const Machine& machine,
                    Findings& findings) {
-    if ((mount.flags.set & MS_REMOUNT) != 0) return;
+    if (mount.is_remount()) return;
     if (mount.is_bind()) {
         findings.attempt(field + ".source", "make it, or correct the path", [&] {
-            Dir::current().open(mount.source, O_PATH | (mount.copy_symlink ? O_NOFOLLOW : 0));
+            if (!ns::link_to_copy(mount))
+                check(ns::open_bind_source(mount).get(), "open {}", mount.source);
         });
     } else if (mount.type != "cgroup" && !machine.has_filesystem(mount.type)) {
         findings.fault(field + ".type", "this kernel has no filesystem " + mount.type,
@@ -63,24 +71,50 @@ void examine_mount(const std::string& field, const ns::Mount& mount, const Machi
     }
 }
 
-// Nothing if the root is missing, which is reported elsewhere.
-std::optional<Image> image_of(const ns::Filesystem& plan) {
-    try {
-        Image image({plan.root});
-        for (const ns::Mount& mount : plan.mounts) {
-            if ((mount.flags.set & MS_REMOUNT) != 0 || mount.copy_up) continue;
-            const auto overlay = ns::overlay_in(mount);
-            std::vector<std::string> sources;
-            if (mount.is_bind() && host_status(mount.source)) sources = {mount.source};
-            if (overlay) sources = overlay->layers;
-            if (overlay && !overlay->upper.empty()) sources.push_back(overlay->upper);
-            image.cover(mount.destination, sources);
+void examine_layers(const ns::Filesystem& plan, Findings& findings) {
+    const std::optional<ns::Overlay> overlay = spec::writable_root(plan);
+    if (!overlay) return;
+    findings.attempt("root", "do as the message says",
+                     [&] { container::require_usable_layers(plan); });
+    findings.attempt(
+        "root", "run `sampan spec --force` again, which adds a layer that hides them", [&] {
+            const auto deleted = spec::find_deleted_files(Image(overlay->layers));
+            if (deleted.empty()) return;
+            fail("the layers' .wh. files hide nothing, as overlay does not know them: {}",
+                 *deleted.begin());
+        });
+}
+
+void rehearse(Rehearsal& root, const spec::Config& config, Findings& findings) {
+    const ns::Filesystem& plan = config.filesystem;
+    const std::string remedy = "change it, or what the image or a volume has in that place";
+    const auto for_each = [&](const char* field, const auto& list, const auto& step) {
+        for (std::size_t index = 0; index < list.size(); ++index) {
+            findings.attempt(fmt::format("{}[{}]", field, index), remedy,
+                             [&] { step(list[index]); });
         }
-        image.find("/");
-        return image;
-    } catch (const Error&) {
-        return std::nullopt;
+    };
+    for_each("mounts", plan.mounts, [&](const ns::Mount& mount) { root.mount(mount); });
+    for_each("linux.devices", plan.devices,
+             [&](const ns::Device& node) { root.make_device(node); });
+    findings.attempt("mounts", "mount a tmpfs on /dev", [&] { root.make_default_devices(); });
+    findings.attempt("process.cwd", remedy, [&] { root.make_working_directory(); });
+    for_each("linux.maskedPaths", plan.masked_paths,
+             [&](const std::string& path) { root.mask(path); });
+}
+
+// Whether the root and every layer are there.
+bool can_rehearse(const ns::Filesystem& plan) {
+    std::vector<std::string> paths{plan.root};
+    for (const ns::Mount& mount : plan.mounts) {
+        const std::optional<ns::Overlay> overlay = ns::overlay_in(mount);
+        if (!overlay) continue;
+        paths.insert(paths.end(), overlay->layers.begin(), overlay->layers.end());
+        if (!overlay->upper.empty()) paths.push_back(overlay->upper);
     }
+    return std::ranges::all_of(paths, [](const std::string& path) {
+        return static_cast<bool>(Dir::current().open_or_errno(path, O_PATH | O_DIRECTORY));
+    });
 }
 
 bool is_program(mode_t mode) { return S_ISREG(mode) && (mode & 0111) != 0; }
@@ -93,8 +127,9 @@ bool has_emulators() {
                                [](const auto& one) { return one.name.starts_with("qemu"); });
 }
 
-std::optional<Finding> program_fault(const Image& image, const spec::Process& process,
+std::optional<Finding> program_fault(const Rehearsal& root, const spec::Process& process,
                                      const std::string& name) {
+    const Image& image = root.image();
     const auto fault = [&](std::string_view cause, const char* remedy) {
         return Finding{Severity::fault, "", fmt::format("{}: {}", name, cause), remedy};
     };
@@ -111,13 +146,20 @@ std::optional<Finding> program_fault(const Image& image, const spec::Process& pr
         }
     }
     const container::ProgramFiles files{
-        .mode = [&](const std::string& path) { return image.find(from_cwd(path)).mode(); },
+        .mode =
+            [&](const std::string& path) {
+                const Image::File file = image.find(from_cwd(path));
+                return file.exists() && (S_ISDIR(file.mode) || !path.ends_with('/')) ? file.mode
+                                                                                     : 0;
+            },
         .read = [&](const std::string& path, auto limit,
                     off_t offset) { return image.read(from_cwd(path), limit, offset); }};
     std::optional<Finding> best;
     for (const std::string& path : paths) {
         const mode_t mode = files.mode(path);
-        if (is_program(mode)) {
+        if (is_program(mode) && (root.flags_at(image.find(path)) & MS_NOEXEC) != 0) {
+            best = fault(path + " is on a mount with noexec", "give that mount the option exec");
+        } else if (is_program(mode)) {
             const auto cause = container::diagnose_program(files, path);
             if (!cause) return std::nullopt;
             best = fault(*cause, "put right that file in the image, or use an image for this CPU");
@@ -125,9 +167,11 @@ std::optional<Finding> program_fault(const Image& image, const spec::Process& pr
                 best->severity = Severity::warning;
             }
             return best;
+        } else if (S_ISDIR(mode)) {
+            best = fault(path + " is a folder", "name a program");
+        } else if (S_ISREG(mode)) {
+            best = fault(path + " is not executable", "chmod +x that file");
         }
-        if (S_ISDIR(mode)) best = fault(path + " is a folder", "name a program");
-        if (S_ISREG(mode)) best = fault(path + " is not executable", "chmod +x that file");
     }
     if (best) return best;
     if (name.find(' ') != std::string::npos) {
@@ -141,9 +185,9 @@ std::optional<Finding> program_fault(const Image& image, const spec::Process& pr
 }
 
 void examine_program(const std::string& field, const std::string& name, const spec::Config& config,
-                     const Image& image, Findings& findings) {
+                     const Rehearsal& root, Findings& findings) {
     findings.attempt(field, "correct the image's links or permissions", [&] {
-        std::optional<Finding> finding = program_fault(image, config.process, name);
+        std::optional<Finding> finding = program_fault(root, config.process, name);
         if (!finding) return;
         finding->subject = field;
         // A hook may yet supply it.
@@ -156,13 +200,12 @@ void examine_program(const std::string& field, const std::string& name, const sp
     });
 }
 
-void examine_hooks(const spec::Config& config, const std::optional<Image>& image,
-                   Findings& findings) {
+void examine_hooks(const spec::Config& config, const Rehearsal* root, Findings& findings) {
     for (const auto& [kind, list] : spec::hook_kinds) {
         for (std::size_t index = 0; const spec::Hook& hook : config.hooks.*list) {
             const std::string field = fmt::format("hooks.{}[{}].path", kind, index++);
             if (list == &spec::Hooks::start_container) {
-                if (image) examine_program(field, hook.path, config, *image, findings);
+                if (root != nullptr) examine_program(field, hook.path, config, *root, findings);
             } else if (const auto file = host_status(hook.path);
                        !file || !is_program(file->st_mode)) {
                 findings.fault(field, "the host has no program " + hook.path,
@@ -181,10 +224,13 @@ void examine_files(const spec::Config& config, const Machine& machine, Findings&
     for (std::size_t index = 0; const ns::Mount& mount : plan.mounts) {
         examine_mount(fmt::format("mounts[{}]", index++), mount, machine, findings);
     }
-    const std::optional<Image> image = image_of(plan);
-    examine_hooks(config, image, findings);
-    if (image && !config.process.args.empty()) {
-        examine_program("process.args[0]", config.process.args.front(), config, *image, findings);
+    if (!can_rehearse(plan)) return examine_hooks(config, nullptr, findings);
+    examine_layers(plan, findings);
+    Rehearsal root(config);
+    rehearse(root, config, findings);
+    examine_hooks(config, &root, findings);
+    if (!config.process.args.empty()) {
+        examine_program("process.args[0]", config.process.args.front(), config, root, findings);
     }
 }
 

@@ -10,6 +10,7 @@
 #include "arch/linux/error.hpp"
 #include "arch/linux/text.hpp"
 #include "libns/devices.hpp"
+#include "libns/mount_source.hpp"
 #include "libns/rootfs.hpp"
 #include "runtime/container/cgroups.hpp"
 
@@ -31,12 +32,6 @@ std::string resolve(const ns::Root& root, const std::string& path) {
     return leaf.empty() || leaf == "." ? parent : join_path(parent, leaf);
 }
 
-bool is_copied_link(const ns::Mount& mount) {
-    if (!mount.copy_symlink) return false;
-    const Fd source = Dir::current().try_open(mount.source, O_PATH | O_NOFOLLOW);
-    return source && S_ISLNK(source.status().st_mode);
-}
-
 // A mount of the config, and where it is in the image on the host.
 struct Placed {
     const ns::Mount* mount;
@@ -49,7 +44,7 @@ std::vector<Placed> place_mounts(const ns::Filesystem& plan) {
     std::vector<Placed> all;
     for (std::size_t index = 0; index < plan.mounts.size(); ++index) {
         const ns::Mount& mount = plan.mounts[index];
-        if (mount.is_remount() || is_copied_link(mount)) continue;
+        if (mount.is_remount() || ns::link_to_copy(mount)) continue;
         all.push_back({&mount, ns::describe(mount, index), resolve(image, mount.destination)});
     }
     return all;

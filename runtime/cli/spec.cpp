@@ -11,6 +11,7 @@
 #include "runtime/spec/names.hpp"
 #include "runtime/spec/new_bundle.hpp"
 #include "runtime/spec/parse.hpp"
+#include "runtime/spec/volumes.hpp"
 #include "runtime/spec/wishes.hpp"
 
 namespace sampan::cli {
@@ -62,7 +63,7 @@ std::string folder_at(Text path) {
     return utf8(Dir::current().real_path(path));
 }
 
-spec::Image choose_root(const Invocation& call, Text bundle, Recipe& recipe) {
+void choose_root(const Invocation& call, Text bundle, Recipe& recipe) {
     std::vector<std::string> layers;
     for_each(call, "layer", [&](Text path) { layers.push_back(folder_at(path)); });
     recipe.is_writable = call.has("writable") || !layers.empty();
@@ -70,15 +71,9 @@ spec::Image choose_root(const Invocation& call, Text bundle, Recipe& recipe) {
         if (call.has("rootfs")) fail("give --rootfs or --layer, not both");
         recipe.overlay =
             in_context("--layer", [&] { return spec::overlay_for(utf8(bundle), layers); });
-        return spec::Image(layers);
     }
-    std::string root = join_path(bundle, recipe.root);
-    for_each(call, "rootfs", [&](Text path) { root = folder_at(path); });
-    // A bundle that holds its root can be moved.
-    const bool is_inside = root != bundle && is_at_or_below(root, bundle);
-    recipe.root = is_inside ? root.substr(root.find_first_not_of('/', bundle.size())) : root;
-    if (Dir::current().open_or_errno(root, O_PATH | O_DIRECTORY)) layers.push_back(root);
-    return spec::Image(layers);
+    for_each(call, "rootfs",
+             [&](Text path) { recipe.root = spec::relative_to(bundle, folder_at(path)); });
 }
 
 void choose_volumes(const Invocation& call, Recipe& recipe) {
@@ -89,8 +84,9 @@ void choose_volumes(const Invocation& call, Recipe& recipe) {
     for_each(call, "volume", [&](Text text) {
         Volume volume = spec::parse_volume(utf8(text));
         if (find(volume) != volumes.end()) fail("{} has a volume already", volume.destination);
-        volume.source = volume.source.empty() ? spec::own_volume_path(volume.destination)
-                                              : utf8(Dir::current().real_path(volume.source));
+        volume.is_own = volume.source.empty();
+        volume.source = volume.is_own ? spec::own_volume_path(volume.destination)
+                                      : utf8(Dir::current().real_path(volume.source));
         volumes.push_back(volume);
     });
     const auto own_count = std::ssize(volumes);
@@ -138,7 +134,13 @@ void choose_process(const Invocation& call, const spec::Image& image, Recipe& re
     if (!call.operands.empty()) recipe.args = call.operands;
     for (Text argument : recipe.args) utf8(argument);
     recipe.terminal = call.has("tty") || call.operands.empty();
-    for_each(call, "env", [&](Text text) { recipe.env.push_back(utf8(spec::variable(text))); });
+    for (Text text : call.all("env")) {
+        // The value stays out of an error, since it may be a secret.
+        in_context("--env " + json::excerpt(text.substr(0, text.find('='))), [&] {
+            recipe.env.push_back(spec::variable(text));
+            if (!json::is_utf8(recipe.env.back())) fail("it is not UTF-8, which JSON needs");
+        });
+    }
     for_each(call, "user",
              [&](Text text) { std::tie(recipe.uid, recipe.gid) = spec::user_in(image, text); });
     for_each(call, "cwd", [&](Text path) {
@@ -183,12 +185,20 @@ void choose_limits(const Invocation& call, Recipe& recipe) {
     });
 }
 
+// With only the flags that runc has, the config is that of `runc spec`.
+bool is_as_for_runc(const Invocation& call) {
+    return call.operands.empty() && std::ranges::all_of(flags, [&](const Flag& flag) {
+               return flag.name == "bundle" || flag.name == "rootless" || flag.name == "force" ||
+                      !call.has(flag.name);
+           });
+}
+
 int run(const Invocation& call) {
     const std::string bundle = spec::future_path(call.text("bundle").value_or("."));
     Recipe recipe;
-    const spec::Image image = choose_root(call, bundle, recipe);
+    choose_root(call, bundle, recipe);
     choose_volumes(call, recipe);
-    choose_process(call, image, recipe);
+    choose_process(call, spec::image_for(bundle, recipe), recipe);
     choose_limits(call, recipe);
     if (call.has("rootless")) recipe.rootless_maps = spec::rootless_maps(recipe.uid, recipe.gid);
     recipe.has_own_network = call.has("network")
@@ -196,7 +206,8 @@ int run(const Invocation& call) {
                                  : !recipe.is_rootless();
     recipe.has_cgroup_namespace = cgroup::is_pure_v2();
     if (call.has("seccomp")) recipe.seccomp = security::default_seccomp_profile();
-    spec::make_bundle(bundle, recipe, image, call.has("force"));
+    if (!is_as_for_runc(call)) recipe.masked_paths = spec::side_channels();
+    spec::make_bundle(bundle, recipe, call.has("force"));
     const bool is_by_hand = call.has("layer") || call.has("rootfs") || !call.operands.empty();
     if (is_by_hand && !recipe.is_rootless() && ::geteuid() != 0) {
         warn("only root can run this config: to run it yourself, add --force --rootless");

@@ -6,77 +6,70 @@
 #include <climits>
 
 #include "arch/linux/dir.hpp"
+#include "arch/linux/environment.hpp"
 #include "arch/linux/error.hpp"
 #include "arch/linux/text.hpp"
 #include "runtime/spec/parse.hpp"
+#include "runtime/spec/upper_layer.hpp"
+#include "runtime/spec/volumes.hpp"
+#include "runtime/spec/whiteouts.hpp"
 
 namespace sampan::spec {
 namespace {
 
 constexpr const char* config_name = "config.json";
-constexpr const char* volumes_name = "volumes";
 
-bool is_own(const Volume& volume) { return !volume.source.starts_with('/'); }
-
-// Only for what this file has made, and no container has seen.
-void remove_tree(const Dir& parent, const std::string& name) {
-    const auto directory = parent.try_open_dir(name);
-    if (!directory) return;
-    ::fchmod(directory->open(".", O_RDONLY).get(), 0700);
-    for (const Dir::Entry& entry : directory->list()) {
-        if (entry.is_dir) {
-            remove_tree(*directory, entry.name);
-        } else {
-            directory->try_remove(entry.name);
-        }
+void make_upper_layer(const Dir& bundle, const Recipe& recipe) {
+    const ns::Overlay& overlay = *recipe.overlay;
+    const UmaskGuard mask(0);
+    bundle.make_dir(overlay.work, 0700);
+    const std::string mark = join_path(overlay.work, mark_file);
+    const std::string name = relative_to(bundle.path(), overlay.upper) + '\n';
+    if (bundle.try_read(mark) != name) {
+        const Fd file = bundle.open(mark, O_WRONLY | O_CREAT | O_NOFOLLOW, 0600);
+        write_all(file.get(), name, mark);
+        check(::ftruncate(file.get(), std::ssize(name)), "write {}", mark);
     }
-    parent.try_remove_dir(name);
-}
-
-void make_folder(const Dir& parent, const std::string& name, mode_t mode, uid_t uid, gid_t gid) {
-    if (!parent.make_dir(name, 0700)) return;
-    if (::geteuid() == 0) parent.try_change_owner(name, uid, gid);
-    check(::fchmod(parent.open(name, O_RDONLY).get(), mode), "chmod {}", parent.path_of(name));
-}
-
-// A volume gets its name only once it is whole.
-void seed(const Dir& bundle, const Volume& volume, const Recipe& recipe, const Image& image) {
-    if (bundle.try_stat(volume.source)) return;
-    // A container can leave a setuid program here, which no other user of the host may reach.
-    bundle.make_dir(volumes_name, 0700);
-    const Dir volumes = bundle.open_dir(volumes_name);
-    const std::string draft = "%new";
-    remove_tree(volumes, draft);
-    try {
-        if (const Image::File original = image.find(volume.destination); original.exists()) {
-            image.copy(original, volumes.open(".", O_PATH), draft);
-        } else if (recipe.is_rootless()) {
-            make_folder(volumes, draft, 0755, ::geteuid(), ::getegid());
-        } else {
-            make_folder(volumes, draft, 0755, recipe.uid, recipe.gid);
-        }
-        bundle.rename(join_path(volumes_name, draft), volume.source);
-    } catch (const Error&) {
-        remove_tree(volumes, draft);
-        throw;
+    // Overlay shows the upper directory's owner and mode as those of "/".
+    const struct stat top = bundle.open(overlay.layers.back(), O_PATH).status();
+    if (bundle.make_dir(overlay.upper, 0700)) {
+        const Fd upper = bundle.open(overlay.upper, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+        if (::geteuid() == 0)
+            check(::fchown(upper.get(), top.st_uid, top.st_gid), "chown {}", overlay.upper);
+        check(::fchmod(upper.get(), (top.st_mode & 07777) | S_IRWXU), "chmod {}", overlay.upper);
     }
-}
-
-void make_upper_layer(const Dir& bundle, const Recipe& recipe, const Image& image) {
-    // Overlay shows the upper folder's owner and mode as those of "/".
-    const struct stat top = image.find("/").parts.front().status();
-    make_folder(bundle, recipe.overlay->upper, (top.st_mode & 07777) | S_IRWXU, top.st_uid,
-                top.st_gid);
-    bundle.make_dir(recipe.overlay->work, 0700);
     bundle.make_dir(recipe.root, 0755);
+}
+
+// Its name follows from what it hides, so a layer that a container may be using never changes.
+void add_whiteout_layer(const Dir& bundle, ns::Overlay& overlay,
+                        const std::set<std::string>& deleted) {
+    std::string contents;
+    for (const std::string& layer : overlay.layers) contents += layer + '\0';
+    for (const std::string& path : deleted) contents += path + '\0';
+    const std::string path =
+        fmt::format("{}/%whiteouts-{:x}", volumes_name, std::hash<std::string>()(contents));
+    make_whole(bundle, path,
+               [&](const Fd& draft) { make_whiteouts(Image(overlay.layers), deleted, draft); });
+    overlay.layers.push_back(bundle.path_of(path));
+}
+
+std::string config_for(const std::string& bundle, Recipe recipe) {
+    for (Volume& volume : recipe.volumes) volume.source = relative_to(bundle, volume.source);
+    if (recipe.overlay) {
+        for (std::string& layer : recipe.overlay->layers) layer = relative_to(bundle, layer);
+        recipe.overlay->upper = relative_to(bundle, recipe.overlay->upper);
+        recipe.overlay->work = relative_to(bundle, recipe.overlay->work);
+    }
+    return write_config(recipe);
 }
 
 void refuse_unfit_volumes(const std::string& bundle, const Recipe& recipe, const Image& image) {
     for (const Volume& volume : recipe.volumes) {
-        if (!is_own(volume)) continue;
+        if (!volume.is_own) continue;
         if (volume.source.size() > NAME_MAX) fail("the name of {} is too long", volume.source);
         const Image::File original = image.find(volume.destination);
-        if (original.exists() && !S_ISDIR(original.mode())) {
+        if (original.obstacle == ENOTDIR || (original.top && !S_ISDIR(original.mode))) {
             fail("{} is a file in the image, and a new volume can only be a folder", original.path);
         }
         if (!recipe.overlay && recipe.root.starts_with('/') &&
@@ -100,9 +93,19 @@ std::string future_path(const std::string& folder) {
     return path;
 }
 
+std::string relative_to(const std::string& bundle, const std::string& path) {
+    const bool is_inside = path != bundle && path.starts_with('/') && is_at_or_below(path, bundle);
+    return is_inside ? path.substr(path.find_first_not_of('/', bundle.size())) : path;
+}
+
 ns::Overlay overlay_for(const std::string& bundle, std::vector<std::string> layers) {
     if (layers.size() > ns::max_layers) fail("Linux allows at most {} layers", ns::max_layers);
-    ns::Overlay overlay{std::move(layers), join_path(bundle, "upper"), join_path(bundle, "work")};
+    ns::Overlay overlay = choose_upper_layer(bundle);
+    overlay.layers = std::move(layers);
+    const std::string usual = join_path(bundle, "upper");
+    if (overlay.upper != usual && !Dir::current().try_stat(overlay.upper)) {
+        warn("sampan did not make {}, so the container's changes go to {}", usual, overlay.upper);
+    }
     std::vector<std::string> earlier{overlay.upper, overlay.work};
     for (const std::string& layer : overlay.layers) {
         if (is_at_or_below(bundle, layer)) fail("the bundle may not be inside the layer {}", layer);
@@ -117,37 +120,37 @@ ns::Overlay overlay_for(const std::string& bundle, std::vector<std::string> laye
     return overlay;
 }
 
-// One name for each, so that no container can redirect one volume from within another.
-std::string own_volume_path(std::string_view destination) {
-    std::string name;
-    for (const char letter : destination.substr(1)) {
-        if (letter == '+' || letter == '%') {
-            name += fmt::format("%{:02x}", static_cast<int>(letter));
-        } else {
-            name += letter == '/' ? '+' : letter;
-        }
-    }
-    return join_path(volumes_name, name);
+Image image_for(const std::string& bundle, const Recipe& recipe) {
+    std::vector<std::string> layers;
+    std::string top = recipe.root.starts_with('/') ? recipe.root : join_path(bundle, recipe.root);
+    if (recipe.overlay)
+        std::tie(layers, top) = std::tie(recipe.overlay->layers, recipe.overlay->upper);
+    if (Dir::current().open_or_errno(top, O_PATH | O_DIRECTORY)) layers.push_back(top);
+    return Image(layers);
 }
 
-void make_bundle(const std::string& bundle, const Recipe& recipe, const Image& image,
-                 bool may_replace) {
+void make_bundle(const std::string& bundle, Recipe recipe, bool may_replace) {
     const std::string path = join_path(bundle, config_name);
     if (!may_replace && Dir::current().try_stat(path)) {
         fail("{} exists: remove it first, or give --force", path);
     }
-    const std::string config = write_config(recipe);
-    parse_config(config, config_name, bundle);
-    refuse_unfit_volumes(bundle, recipe, image);
+    parse_config(config_for(bundle, recipe), config_name, bundle);
+    refuse_unfit_volumes(bundle, recipe, image_for(bundle, recipe));
+    std::set<std::string> deleted;
+    if (recipe.overlay) deleted = find_deleted_files(Image(recipe.overlay->layers));
+    if (!deleted.empty() && recipe.overlay->layers.size() == ns::max_layers) {
+        fail("the layers' .wh. files need a layer more than the {} that Linux allows",
+             ns::max_layers);
+    }
 
     Dir::current().make_dirs(bundle, 0777);
     const Dir folder = Dir::current().open_dir(bundle);
-    if (recipe.overlay) make_upper_layer(folder, recipe, image);
-    for (const Volume& volume : recipe.volumes) {
-        if (!is_own(volume)) continue;
-        in_context("the volume for " + volume.destination,
-                   [&] { seed(folder, volume, recipe, image); });
-    }
+    if (recipe.overlay) make_upper_layer(folder, recipe);
+    if (!deleted.empty()) add_whiteout_layer(folder, *recipe.overlay, deleted);
+    const Image image = image_for(bundle, recipe);
+    order_volumes(recipe.volumes, bundle, image);
+    seed_volumes(folder, recipe, image);
+    const std::string config = config_for(bundle, recipe);
     if (may_replace) {
         folder.replace(config_name, config, 0666);
     } else {

@@ -68,6 +68,7 @@ Data mount(std::string_view destination, std::string_view type, std::string_view
 
 Data overlay_mount(const ns::Overlay& overlay, bool rootless) {
     Data options = options_of(overlay);
+    options.push("index=off");  // an index would tie the bundle to the inode of its upper directory
     // Only the host's root may use the trusted.* attributes.
     if (rootless) options.push("userxattr");
     return mount("/", "overlay", "overlay", options);
@@ -95,10 +96,7 @@ Data mounts(const Recipe& recipe) {
             all.push(mount(destination, type, source, options));
         }
     }
-    // An outer volume would hide an inner one that came before it.
-    auto volumes = recipe.volumes;
-    std::ranges::stable_sort(volumes, {}, &Volume::destination);
-    for (const Volume& volume : volumes) {
+    for (const Volume& volume : recipe.volumes) {
         // Without the mounts below it, a read-only volume has no writable part on any kernel.
         const Data options = words(volume.is_read_only ? "bind ro" : "rbind rw");
         all.push(mount(volume.destination, "bind", volume.source, options));
@@ -187,10 +185,12 @@ Data linux_section(const Recipe& recipe) {
     }
     for (const HostDevice& entry : recipe.devices) section["devices"].push(device(entry.node));
     if (recipe.seccomp) section.add("seccomp", seccomp(*recipe.seccomp));
-    section.add("maskedPaths",
-                words("/proc/acpi /proc/asound /proc/kcore /proc/keys /proc/latency_stats "
-                      "/proc/timer_list /proc/timer_stats /proc/sched_debug /sys/firmware "
-                      "/proc/scsi"));
+    Data masks = words(
+        "/proc/acpi /proc/asound /proc/kcore /proc/keys /proc/latency_stats "
+        "/proc/timer_list /proc/timer_stats /proc/sched_debug /sys/firmware "
+        "/proc/scsi");
+    for (const std::string& path : recipe.masked_paths) masks.push(path);
+    section.add("maskedPaths", masks);
     section.add("readonlyPaths",
                 words("/proc/bus /proc/fs /proc/irq /proc/sys /proc/sysrq-trigger"));
     return section;

@@ -7,9 +7,10 @@
 namespace sampan::spec {
 
 struct Volume {
-    std::string source;  // absolute; or relative to the bundle, for one of its own
+    std::string source;  // absolute, or relative to the bundle
     std::string destination;
     bool is_read_only = false;
+    bool is_own = false;  // `spec` makes it
 };
 
 struct HostDevice {
@@ -43,6 +44,7 @@ struct Recipe {
     std::optional<std::int64_t> cpu_quota;  // for each `cpu_period`
     std::optional<std::int64_t> pids_limit;
     std::optional<Seccomp> seccomp;
+    std::vector<std::string> masked_paths;  // beyond runc's
 
     bool is_rootless() const { return !rootless_maps.empty(); }
 };

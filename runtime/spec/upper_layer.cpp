@@ -120,11 +120,13 @@ ns::Overlay choose_upper_layer(const std::string& bundle) {
         const std::string work = numbered(bundle, "work", number);
         if (!exists(work) || is_work_directory(work)) chosen.work = work;
     }
-    if (chosen.upper.empty()) chosen.upper = upper_beside(bundle, chosen.work);
-    for (unsigned number = 0; chosen.upper.empty(); ++number) {
-        const std::string upper = numbered(bundle, "upper", number);
-        if (!exists(upper)) chosen.upper = upper;
-    }
+    if (!chosen.upper.empty()) return chosen;
+    // The mark is made first and read last, so a `spec` that runs meanwhile is not taken for the
+    // user.
+    unsigned number = 0;
+    while (exists(numbered(bundle, "upper", number))) ++number;
+    chosen.upper = upper_beside(bundle, chosen.work);
+    if (chosen.upper.empty()) chosen.upper = numbered(bundle, "upper", number);
     return chosen;
 }
 

@@ -91,10 +91,12 @@ std::vector<Volume> volumes_from(std::string_view text) {
     const Config config = parse_config(Dir::current().read(path), path, bundle);
     std::vector<Volume> volumes;
     for (const ns::Mount& mount : config.filesystem.mounts) {
-        if (!mount.is_bind() || mount.source.empty() || is_kernels(mount.destination)) continue;
+        if (!mount.is_bind() || mount.source.empty()) continue;
+        const std::string destination =
+            Image(std::vector<std::string>()).find(mount.destination).path;
+        if (destination == "/" || is_kernels(destination)) continue;
         const bool was_read_only = ((mount.flags.set | mount.recursive.set) & MS_RDONLY) != 0;
-        volumes.push_back(
-            {mount.source, clean_destination(mount.destination), is_read_only || was_read_only});
+        volumes.push_back({mount.source, destination, is_read_only || was_read_only});
     }
     if (volumes.empty()) fail("that bundle has no volumes");
     return volumes;
@@ -158,6 +160,18 @@ std::uint64_t capability_bits(std::string_view text, std::uint64_t all) {
         }
     }
     return bits;
+}
+
+std::vector<std::string> side_channels() {
+    std::vector<std::string> paths{"/proc/interrupts", "/sys/devices/virtual/powercap"};
+    const std::optional<Dir> cpus = Dir::current().try_open_dir("/sys/devices/system/cpu");
+    for (const Dir::Entry& entry : cpus ? cpus->list() : std::vector<Dir::Entry>()) {
+        if (entry.name.starts_with("cpu") && parse_number<unsigned>(entry.name.substr(3))) {
+            paths.push_back(cpus->path_of(entry.name + "/thermal_throttle"));
+        }
+    }
+    std::ranges::sort(paths);
+    return paths;
 }
 
 ns::IdMaps rootless_maps(uid_t uid, gid_t gid) {

@@ -21,6 +21,9 @@ std::pair<uid_t, gid_t> user_in(const Image& image, std::string_view text);
 // Names with commas between them. "ALL" stands for the bits of `all`.
 std::uint64_t capability_bits(std::string_view text, std::uint64_t all);
 
+// The kernel's files that tell what the host's other processes are doing, which engines mask too.
+std::vector<std::string> side_channels();
+
 // The caller becomes `uid` and `gid`. The ids below those, if any, are its subordinate ones.
 ns::IdMaps rootless_maps(uid_t uid, gid_t gid);
 

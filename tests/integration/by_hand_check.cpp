@@ -164,6 +164,79 @@ TEST_CASE("check faults a setting exactly when this host cannot honour it", "[ch
     }
 }
 
+TEST_CASE("check and run agree on files and mounts", "[check]") {
+    ONLY_SAMPAN;
+    // The field at fault, or "" if it runs; and what is done to the bundle.
+    using Change = void (*)(Bundle&);
+    const std::pair<const char*, Change> cases[] = {
+        {"mounts[5]", [](Bundle& b) { b.add_mount("tmpfs", "tmpfs", "/proc/sys"); }},
+        {"mounts[5]", [](Bundle& b) { b.add_mount("tmpfs", "tmpfs", "/detour"); }},
+        {"mounts[5]", [](Bundle& b) { b.add_mount("tmpfs", "tmpfs", "/sys/absent"); }},
+        {"mounts[5]", [](Bundle& b) { b.add_mount("tmpfs", "tmpfs", "/bin/probe/below"); }},
+        {"mounts[5]", [](Bundle& b) { b.add_mount("bind", "volume/file", "/etc", {"bind"}); }},
+        {"mounts[5]", [](Bundle& b) { b.add_mount("bind", "volume", "/bin/probe", {"bind"}); }},
+        {"mounts[5]", [](Bundle& b) { b.add_mount("tmpfs", "tmpfs", "/absent", {"remount"}); }},
+        {"mounts[6]",
+         [](Bundle& b) {
+             b.add_mount("bind", "volume", "/a", {"bind", "ro"});
+             b.add_mount("tmpfs", "tmpfs", "/a/new");
+         }},
+        {"mounts[5]",
+         [](Bundle& b) {
+             b.add_user_namespace();
+             b.add_mount("tmpfs", "tmpfs", "/a", {"uid=70000"});
+         }},
+        {"mounts[4]",
+         [](Bundle& b) {
+             b.add_user_namespace();
+             b.remove_namespace("network");
+         }},
+        {"mounts[6]",
+         [](Bundle& b) {
+             b.add_user_namespace();
+             b.add_mount("bind", "volume", "/a", {"bind"});
+             b.add_mount("tmpfs", "tmpfs", "/a/new");
+         }},
+        {"linux.devices[0]",
+         [](Bundle& b) { b.add("/linux/devices", R"({"path": "/bin/probe", "type": "p"})"); }},
+        {"linux.devices[0]",
+         [](Bundle& b) {
+             b.add_user_namespace();
+             b.add("/linux/devices", R"({"path": "/dev/a", "type": "c", "major": 60, "minor": 0})");
+         }},
+        {"linux.maskedPaths[0]",
+         [](Bundle& b) { b.patch(R"({"linux": {"maskedPaths": ["/etc/.."]}})"); }},
+        {"process.cwd", [](Bundle& b) { b.config["process"]["cwd"] = "/bin/probe"; }},
+        {"process.args[0]",
+         [](Bundle& b) { b.config["process"]["args"][0] = "/missing/../bin/true"; }},
+        {"process.args[0]",
+         [](Bundle& b) {
+             b.add_mount("bind", "rootfs/bin", "/bin", {"bind", "noexec"});
+         }},
+        {"", [](Bundle& b) { b.add_mount("bind", "volume/file", "/proc/meminfo", {"bind"}); }},
+        {"",
+         [](Bundle& b) {
+             b.patch(R"({"process": {"cwd": "/new/dir", "args": ["../../bin/true"]}})");
+         }},
+        {"",
+         [](Bundle& b) {
+             b.add_mount("tmpfs", "tmpfs", "/new/dir");
+             b.config["process"]["args"][0] = "/new/../bin/true";
+         }},
+    };
+    for (const auto& [field, change] : cases) {
+        Bundle bundle;
+        bundle.config["process"]["args"] = Args{"true"};
+        write_file(bundle.path("volume/file"), "");
+        make_link(bundle.rootfs("/detour"), "proc/sys");
+        change(bundle);
+        const std::string found = findings_of(bundle);
+        CAPTURE(field, found);
+        CHECK((bundle.run({}).code == 0) == (*field == '\0'));
+        CHECK((*field == '\0' ? found.empty() : found.starts_with(std::string("fault ") + field)));
+    }
+}
+
 TEST_CASE("check warns of a capability that sampan itself lacks", "[check]") {
     ONLY_SAMPAN;
     Bundle bundle;

@@ -1,0 +1,38 @@
+// The making of a container's root, gone through with nothing mounted or made.
+#pragma once
+
+#include "libns/mount_rules.hpp"
+#include "runtime/spec/config.hpp"
+#include "runtime/spec/image.hpp"
+
+namespace sampan::checkup {
+
+// Each step fails where that step of ns::Rootfs would, as far as the files can tell.
+class Rehearsal {
+public:
+    explicit Rehearsal(const spec::Config& config)
+        : config_(config), image_({config.filesystem.root}) {}
+
+    void mount(const ns::Mount& mount);
+    void make_device(const ns::Device& device) const;
+    void make_default_devices() const;
+    void make_working_directory();
+    void mask(const std::string& path) const;
+
+    const spec::Image& image() const { return image_; }
+    // Of the mount that holds the file: those of ns::restricting_flags that it will have.
+    unsigned long flags_at(const spec::Image::File& file) const;
+
+private:
+    spec::Image::File make_place(const std::string& path, mode_t type) const;
+    void require_writable(const std::string& path) const;
+    void require_permitted(const ns::Mount& mount) const;
+    bool is_foreseeable(const std::string& path) const;
+
+    const spec::Config& config_;
+    spec::Image image_;
+    ns::MountTable mounts_;
+    std::map<const ns::Mount*, unsigned long> remounts_;
+};
+
+}  // namespace sampan::checkup
