@@ -142,8 +142,9 @@ bool make_shared_copy(const Fd& binary, const std::string& name) {
     const UmaskGuard mask(0077);
     Dir::current().make_dir(shared_folder, 0700);
     Fd opened = Dir::current().open(shared_folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
-    if (!is_ours_alone(opened.status()) || ::flock(opened.get(), LOCK_EX | LOCK_NB) < 0)
+    if (!is_ours_alone(opened.status()) || ::flock(opened.get(), LOCK_EX | LOCK_NB) < 0) {
         return false;
+    }
     const Dir folder(std::move(opened), shared_folder);
     if (folder.try_stat(name)) return false;
     drop_oldest_copies(folder);

@@ -62,8 +62,9 @@ BpfProgram program_for(const Seccomp& profile, const Dir& state_root) {
     BpfProgram program =
         in_context("linux.seccomp", [&] { return compile_seccomp(profile, arch::seccomp_abis); });
     const std::vector<SeccompWarning> warnings = warnings_about(profile);
-    for (const auto& [field, message, remedy] : warnings)
+    for (const auto& [field, message, remedy] : warnings) {
         warn("{}: {}: {}", field, message, remedy);
+    }
     try {
         if (warnings.empty()) entry.write(program);  // so that each container hears them
     } catch (const Error&) {

@@ -75,8 +75,9 @@ public:
             if (verdict != next && count > 1) {
                 next = one_of(clauses.last(count), verdict, next);
             } else if (verdict != next) {
-                for (const Condition& test : last.conditions)
+                for (const Condition& test : last.conditions) {
                     verdict = compare(test, verdict, next);
+                }
                 next = verdict;
             }
             clauses = clauses.first(clauses.size() - count);

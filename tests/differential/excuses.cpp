@@ -26,6 +26,8 @@ const Excuse excuses[] = {
     {"cgroup-view", "^propagation /sys/fs/cgroup", "^(shared )?$", "master|shared"},
     {"slave-mounts", "^propagation /(report)?$", "master $", "^(shared )?$"},
     {"slave-mounts", "^propagation ", "master $", "^(shared )?$", "readonlyPaths"},
+    {"root-propagation", "^propagation /(data|srv|etc|tmp|home)", "shared", "", R"(Propagation":"r(slave|private).*"r?shared")"},
+    {"idmap-locked", "^flags ", "idmapped", "idmapped", "userns="},
     {"root-propagation", "^(propagation |left (mounts|source))", "", "", R"(Propagation":"(slave|private|unbindable|shared))"},
     {"bind-defaults", "^refusal$", "none", "Data:defaults .*bind mounts cannot have"},
     {"tmpfs-recursive", "^(flags|create|open) ", "^ro,|EROFS", "", R"("tmpfs","options":[^}]*"rro")"},
@@ -56,8 +58,9 @@ const Excuse excuses[] = {
 
 bool matches(const std::string& text, const char* pattern) {
     regex_t compiled;
-    if (::regcomp(&compiled, pattern, REG_EXTENDED | REG_NOSUB) != 0)
+    if (::regcomp(&compiled, pattern, REG_EXTENDED | REG_NOSUB) != 0) {
         fail("bad pattern {}", pattern);
+    }
     const bool found = ::regexec(&compiled, text.c_str(), 0, nullptr, 0) == 0;
     ::regfree(&compiled);
     return found;

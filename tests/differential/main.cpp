@@ -75,18 +75,15 @@ public:
         return found;
     }
 
-    // Drops each trait without which the fact still differs.
+    // Drops each trait without which the first difference stays.
     Differences shrink(Case& subject, Differences found) {
-        const std::string fact = found.front().fact;
+        const std::string gist = gist_of(found.front());
         for (std::size_t index = subject.traits.size(); index-- > 0;) {
             Case smaller = subject;
             smaller.traits.erase(smaller.traits.begin() + static_cast<std::ptrdiff_t>(index));
             Differences still = Comparison(*this).differences(smaller);
-            const auto same = std::ranges::find(still, fact, &Difference::fact);
-            if (same == still.end() ||
-                (fact == "refusal" &&
-                 same->runc.starts_with("(") != found.front().runc.starts_with("(")))
-                continue;
+            const auto same = std::ranges::find(still, gist, gist_of);
+            if (same == still.end()) continue;
             std::iter_swap(still.begin(), same);
             subject = std::move(smaller);
             found = std::move(still);
@@ -111,8 +108,9 @@ private:
         }
         for (const std::string& name : names) {
             // How far a refused container got is no promise, but what it leaves on the host is.
-            if (is_refused && !matches(name, "^(exit|left (state|cgroups|mounts|processes))$"))
+            if (is_refused && !matches(name, "^(exit|left (state|cgroups|mounts|processes))$")) {
                 continue;
+            }
             if (name == "check" || value_of(ours, name) == value_of(theirs, name)) continue;
             found.push_back({name, value_of(ours, name), value_of(theirs, name)});
         }
