@@ -116,7 +116,7 @@ private:
             setup += fmt::format("; mount -o remount,bind,{} {}{}", flags, source, part);
         }
         const bool is_file = one_in(8);
-        const std::string kind = one_of("bind rbind rbind");
+        const std::string kind = one_of("bind rbind rbind rbind");
         const std::string more = some_of(options, 3);
         const std::string mapping =
             !one_in(12) ? ""
@@ -205,7 +205,7 @@ private:
         for (const char* name : {"bounding", "permitted", "effective", "inheritable", "ambient"}) {
             if (sets.size() >= 3 && one_in(2)) continue;
             sets.push_back(
-                fmt::format(R"("{}":[{}])", name, one_in(8) ? some_of(names, 3) : usual));
+                fmt::format(R"("{}":[{}])", name, one_in(16) ? some_of(names, 3) : usual));
         }
         set(2, "process.capabilities", fmt::format("{{{}}}", join(sets, ",")));
         set(12, "process.scheduler",

@@ -1,5 +1,6 @@
 // Runs one case under one runtime, in a bundle of its own.
 #include <grp.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <array>
@@ -120,6 +121,13 @@ private:
         write_file(path("rootfs/etc/passwd"),
                    "root:x:0:0::/root:/bin/sh\nann:x:1000:1000::/home/ann:/bin/sh\n");
         write_file(path("rootfs/etc/group"), "root:x:0:\ncrew:x:77:ann\n");
+        // No driver has this number, so ENXIO shows that the device rules let an open through.
+        for (unsigned minor = 0; minor < 3; ++minor) {
+            const std::string node = path(fmt::format("rootfs/home/u{}", minor));
+            check(::mknod(node.c_str(), minor == 1 ? S_IFBLK : S_IFCHR, makedev(60, minor)),
+                  "mknod");
+            check(::chmod(node.c_str(), 0666), "chmod {}", node);
+        }
         make_link(path("rootfs/etc/link"), "/etc/group");
         for (const char* name : {"report/facts", "report/hooks", "log"}) {
             write_file(path(name), "", 0666);

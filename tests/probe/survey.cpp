@@ -134,16 +134,12 @@ void add_files(Facts& facts, const std::string& path, int depth) {
 void add_cgroups(Facts& facts) {
     constexpr std::string_view files =
         "cpu/cpu.shares cpu/cpu.cfs_quota_us cpu/cpu.cfs_period_us cpu/cpu.cfs_burst_us "
-        "cpu/cpu.idle cpuset/cpuset.cpus cpuset/cpuset.mems pids/pids.max devices/devices.list "
+        "cpu/cpu.idle cpuset/cpuset.cpus cpuset/cpuset.mems pids/pids.max "
         "memory/memory.limit_in_bytes memory/memory.soft_limit_in_bytes memory/memory.swappiness "
         "memory/memory.memsw.limit_in_bytes memory/memory.oom_control cpu.weight cpu.max "
         "cpuset.cpus pids.max memory.max memory.low memory.swap.max cgroup.type";
     for (const std::string_view name : split(files, ' ')) {
-        const std::string text = contents(join_path("/sys/fs/cgroup", name));
-        const auto pieces = split(text, '\n');
-        Args lines(pieces.begin(), pieces.end());
-        std::ranges::sort(lines);
-        facts[fmt::format("cgroup {}", name)] = join(lines, ",");
+        facts[fmt::format("cgroup {}", name)] = contents(join_path("/sys/fs/cgroup", name));
     }
     facts["mknod"] = outcome(::mknod("/dev/shm/node", S_IFCHR | 0600, makedev(60, 7)));
 }
