@@ -1,5 +1,7 @@
 #include "libns/cgroup_view.hpp"
 
+#include <linux/magic.h>
+
 #include "arch/linux/dir.hpp"
 #include "arch/linux/error.hpp"
 #include "arch/linux/text.hpp"
@@ -41,15 +43,29 @@ void mount_cgroup2(const Mount& mount, const Target& target, const Procfs& proc)
     }
 }
 
+// What a new cgroup2 mount would show, as a directory of the host. Empty if there is none.
+std::string v2_directory(const CgroupView& view) {
+    std::vector<std::string> paths{host_tree, join_path(host_tree, "unified")};
+    if (view.has_namespace) {
+        paths.clear();
+        for (const CgroupView::Hierarchy& one : view.hierarchies) paths.push_back(one.host_path);
+    }
+    for (const std::string& path : paths) {
+        const Fd directory = Dir::current().try_open(path, O_PATH);
+        if (directory && directory.filesystem() == CGROUP2_SUPER_MAGIC) return path;
+    }
+    return "";
+}
+
 Fd mount_v2(const CgroupView& view, const Mount& mount, const Target& target, const Procfs& proc) {
-    if (!view.has_namespace) return bind_cgroup(host_tree, mount, target, proc);
     try {
         mount_cgroup2(mount, target, proc);
         return open_covering_mount(proc, target);
     } catch (const Error& error) {
         // The cgroup namespace belongs to another user namespace.
-        if (error.code() != EPERM || view.hierarchies.empty()) throw;
-        return bind_cgroup(view.hierarchies.front().host_path, mount, target, proc);
+        const std::string directory = error.code() == EPERM ? v2_directory(view) : "";
+        if (directory.empty()) throw;
+        return bind_cgroup(directory, mount, target, proc);
     }
 }
 
@@ -75,8 +91,10 @@ Fd mount_v1(const CgroupView& view, const Mount& mount, const Target& target,
 
 Fd mount_cgroups(const CgroupView& view, const Mount& mount, const Target& target,
                  const std::string& label_option, const Procfs& proc) {
-    if (view.is_v2_only) return mount_v2(view, mount, target, proc);
-    if (view.hierarchies.empty()) return bind_cgroup(host_tree, mount, target, proc);
+    if (mount.type == "cgroup2" || (view.is_v2_only && view.has_namespace))
+        return mount_v2(view, mount, target, proc);
+    if (view.is_v2_only || view.hierarchies.empty())
+        return bind_cgroup(host_tree, mount, target, proc);
     return mount_v1(view, mount, target, label_option, proc);
 }
 

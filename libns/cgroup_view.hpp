@@ -1,4 +1,4 @@
-// What a mount of type "cgroup" shows.
+// What a mount of type "cgroup" or "cgroup2" shows.
 #pragma once
 
 #include <string>

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 
 #include "arch/linux/dir.hpp"
 #include "arch/linux/error.hpp"
@@ -74,8 +75,8 @@ private:
 
 // Whether the cause is that the place or the caller cannot have such a thing, and no shortage.
 bool is_refusal(int code) {
-    return code == EPERM || code == EACCES || code == ENOTSUP || code == EINVAL ||
-           code == EOVERFLOW;
+    constexpr std::array codes{EPERM, EACCES, ENOTSUP, EINVAL, EOVERFLOW, ENOENT, ENODATA};
+    return std::ranges::count(codes, code) > 0;
 }
 
 // False for an owner that is not mapped, or not ours to give.

@@ -13,6 +13,7 @@ constexpr unsigned at_recursive = 0x8000;
 constexpr unsigned open_tree_clone = 1;
 constexpr unsigned move_between_descriptors = 0x04 | 0x40;
 constexpr unsigned close_on_exec = 1;  // for fsopen and fsmount
+constexpr unsigned config_set_flag = 0;
 constexpr unsigned config_set_string = 1;
 constexpr unsigned config_create = 6;
 
@@ -48,6 +49,16 @@ std::optional<long> set_mount_attributes(const Fd& mount, abi::MountAttributes a
                                          bool recursive) {
     const unsigned flags = AT_EMPTY_PATH | (recursive ? at_recursive : 0);
     return later_call("mount_setattr", mount.get(), "", flags, &attributes, sizeof attributes);
+}
+
+bool refuses_option(const char* type, const std::string& option) {
+    const Fd context(later_call("fsopen", type, close_on_exec).value_or(-1));
+    if (!context) return false;
+    const std::string key = option.substr(0, option.find('='));
+    const char* value = key == option ? nullptr : option.c_str() + key.size() + 1;
+    const unsigned kind = value == nullptr ? config_set_flag : config_set_string;
+    return later_call("fsconfig", context.get(), kind, key.c_str(), value, 0) == -1 &&
+           errno == EINVAL;
 }
 
 Fd mount_detached(const char* type, FilesystemOptions options, unsigned attributes) {

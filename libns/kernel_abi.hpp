@@ -49,6 +49,10 @@ std::optional<long> move_mount_onto(const Fd& mount, const Fd& target);
 std::optional<long> set_mount_attributes(const Fd& mount, abi::MountAttributes attributes,
                                          bool recursive);
 
+// Whether the kernel is sure to refuse this option, "KEY" or "KEY=VALUE", of a filesystem. Nothing
+// is made.
+bool refuses_option(const char* type, const std::string& option);
+
 // A new filesystem that is attached nowhere. Empty, whatever the cause, if it cannot be had.
 using FilesystemOptions = std::initializer_list<std::pair<const char*, const char*>>;
 Fd mount_detached(const char* type, FilesystemOptions options, unsigned attributes);

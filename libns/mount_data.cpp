@@ -27,7 +27,7 @@ void shorten_layers(MountData& data) {
 }
 
 bool takes_label(std::string_view type) {
-    return type != "proc" && type != "sysfs" && type != "mqueue" && type != "cgroup2";
+    return type != "proc" && type != "sysfs" && type != "mqueue";
 }
 
 }  // namespace

@@ -137,7 +137,7 @@ void Rootfs::set_recursive_flags(std::size_t index, const Fd& top) const {
 
 // Returns the new mount only if something is still to be done to it.
 Fd Rootfs::mount_new(const Mount& mount, const Target& target) {
-    if (mount.type == "cgroup") {
+    if (mount.type == "cgroup" || mount.type == "cgroup2") {
         return mount_cgroups(context_.cgroups, mount, target, label_option(plan_.mount_label),
                              proc_);
     }

@@ -98,6 +98,9 @@ void rehearse(Rehearsal& root, const spec::Config& config, Findings& findings) {
     for_each("linux.devices", plan.devices,
              [&](const ns::Device& node) { root.make_device(node); });
     findings.attempt("mounts", "mount a tmpfs on /dev", [&] { root.make_default_devices(); });
+    if (config.process.terminal) {
+        findings.attempt("process.terminal", "add that mount", [&] { root.open_terminal(); });
+    }
     findings.attempt("process.cwd", remedy, [&] { root.make_working_directory(); });
     for_each("linux.maskedPaths", plan.masked_paths,
              [&](const std::string& path) { root.mask(path); });
@@ -157,8 +160,9 @@ std::optional<Finding> program_fault(const Rehearsal& root, const spec::Process&
     std::optional<Finding> best;
     for (const std::string& path : paths) {
         const mode_t mode = files.mode(path);
-        if (is_program(mode) && (root.flags_at(image.find(path)) & MS_NOEXEC) != 0) {
-            best = fault(path + " is on a mount with noexec", "give that mount the option exec");
+        const auto obstacle = is_program(mode) ? root.obstacle_to_running(path) : std::nullopt;
+        if (obstacle) {
+            best = fault(path + " " + *obstacle, "change that, or put the program elsewhere");
         } else if (is_program(mode)) {
             const auto cause = container::diagnose_program(files, path);
             if (!cause) return std::nullopt;

@@ -1,6 +1,9 @@
 #include "runtime/check/rehearsal.hpp"
 
+#include <linux/capability.h>
+#include <linux/magic.h>
 #include <sys/statvfs.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,6 +13,7 @@
 #include "arch/linux/mountinfo.hpp"
 #include "arch/linux/text.hpp"
 #include "libns/devices.hpp"
+#include "libns/kernel_abi.hpp"
 #include "libns/mount_data.hpp"
 #include "libns/mount_source.hpp"
 #include "libns/overlay.hpp"
@@ -27,6 +31,10 @@ std::string parent_of(const std::string& path) {
     return path.substr(0, std::max<std::size_t>(path.rfind('/'), 1));
 }
 
+bool names_id(std::string_view option) {
+    return option.starts_with("uid=") || option.starts_with("gid=");
+}
+
 bool is_of_kernel(const ns::Mount* mount) {
     return mount != nullptr && !mount->is_bind() &&
            (mount->type == "proc" || mount->type == "sysfs");
@@ -40,6 +48,22 @@ std::vector<std::string> contents_of(const ns::Mount& mount) {
     if (!overlay) return {};
     if (!overlay->upper.empty()) overlay->layers.push_back(overlay->upper);
     return overlay->layers;
+}
+
+// Only for the filesystems that every container has: asking about another might load its module.
+void require_known_options(const ns::Mount& mount) {
+    if (!mount.is_in_memory() && !is_of_kernel(&mount) && mount.type != "devpts" &&
+        mount.type != "mqueue")
+        return;
+    // These values may hold commas of their own.
+    if (mount.data.find("mpol=") != std::string::npos || mount.data.find('"') != std::string::npos)
+        return;
+    for (const std::string_view option : split(mount.data, ',')) {
+        // Ids are judged by the container's user namespace.
+        if (names_id(option) || !ns::refuses_option(mount.type.c_str(), std::string(option)))
+            continue;
+        fail_with(EINVAL, "mount with the option \"{}\"", option);
+    }
 }
 
 bool has_mounts_below(const std::string& source) {
@@ -132,7 +156,7 @@ void Rehearsal::require_permitted(const ns::Mount& mount) const {
     }
     const ns::IdMaps& maps = config_.namespaces.id_maps;
     for (const std::string_view option : split(mount.data, ',')) {
-        if (!option.starts_with("uid=") && !option.starts_with("gid=")) continue;
+        if (!names_id(option)) continue;
         const auto id = parse_number<std::uint32_t>(option.substr(4));
         if (id && !ns::outside_id(option.starts_with('u') ? maps.uids : maps.gids, *id)) {
             fail("its option {} names an id that the user namespace does not map", option);
@@ -162,6 +186,7 @@ void Rehearsal::mount(const ns::Mount& mount) {
     const Fd source = mount.is_bind() ? ns::open_bind_source(mount) : Fd();
     if (mount.is_bind() && !source) return;  // that is reported as a fault of the source
     require_permitted(mount);
+    require_known_options(mount);
 
     const bool is_file = source && !S_ISDIR(source.status().st_mode);
     ns::MountPoint point{last.path, last.mode, directory.was_reached_by_link};
@@ -202,18 +227,66 @@ void Rehearsal::make_default_devices() const {
     }
 }
 
+void Rehearsal::open_terminal() const {
+    const File ptmx = image_.find("/dev/pts/ptmx");
+    if (!is_foreseeable(ptmx.path)) return;
+    if (ptmx.top && ptmx.top.filesystem() == DEVPTS_SUPER_MAGIC) return;
+    fail("a terminal needs a devpts mount on /dev/pts");
+}
+
 void Rehearsal::make_working_directory() {
     image_.make_directory(make_place(config_.process.cwd, S_IFDIR).path);
 }
 
-void Rehearsal::mask(const std::string& path) const {
+void Rehearsal::mask(const std::string& path) {
     const File found = image_.find(path);
     if (!found.exists()) return;
     if (found.path == "/") fail("it leads to the root itself");
     const File null = image_.find("/dev/null");
+    image_.cover(found.path, S_ISDIR(found.mode) ? std::vector<std::string>()
+                                                 : std::vector<std::string>{"/dev/null"});
     if (S_ISDIR(found.mode) || !mounts_.is_foreign(null.path) || !is_foreseeable(null.path)) return;
     if (null.top && ns::is_device(null.top.status(), S_IFCHR, ns::null_device)) return;
     fail("the container's /dev/null is not the null device");
+}
+
+bool Rehearsal::is_closed_to_user(const File& file) const {
+    const spec::Process& process = config_.process;
+    constexpr std::uint64_t overriding = 1U << CAP_DAC_OVERRIDE | 1U << CAP_DAC_READ_SEARCH;
+    if (!file.top ||
+        (process.capabilities.value_or(spec::Capabilities()).effective & overriding) != 0)
+        return false;
+    // With an ACL, an id mapping or a user namespace that is joined, the mode does not tell.
+    const ns::Mount* holder = mounts_.holder_of(file.path);
+    const std::string name = fmt::format("/proc/self/fd/{}", file.top.get());
+    if (::getxattr(name.c_str(), "system.posix_acl_access", nullptr, 0) > 0 ||
+        (holder != nullptr && holder->id_mapping != ns::Mount::IdMapping::none) ||
+        config_.namespaces.joins(ns::Kind::user)) {
+        return false;
+    }
+    const ns::IdMaps& maps = config_.namespaces.id_maps;
+    const struct stat status = file.top.status();
+    const auto is_its_group = [&](gid_t gid) {
+        return ns::outside_id(maps.gids, gid).value_or(gid) == status.st_gid;
+    };
+    if (ns::outside_id(maps.uids, process.user.uid).value_or(process.user.uid) == status.st_uid) {
+        return (status.st_mode & S_IXUSR) == 0;
+    }
+    const bool is_member = is_its_group(process.user.gid) ||
+                           std::ranges::any_of(process.user.additional_gids, is_its_group);
+    return (status.st_mode & (is_member ? S_IXGRP : S_IXOTH)) == 0;
+}
+
+std::optional<std::string> Rehearsal::obstacle_to_running(const std::string& path) const {
+    const File program = image_.find(path);
+    if ((flags_at(program) & MS_NOEXEC) != 0) return "is on a mount with noexec";
+    // The directories above the working directory are passed with root's rights.
+    const std::string start = image_.find(config_.process.cwd).path;
+    for (std::string step = program.path; !is_at_or_below(start, step); step = parent_of(step)) {
+        if (!is_closed_to_user(image_.find(step))) continue;
+        return fmt::format("is out of the user's reach, by the mode of {}", step);
+    }
+    return std::nullopt;
 }
 
 }  // namespace sampan::checkup

@@ -16,14 +16,18 @@ public:
     void mount(const ns::Mount& mount);
     void make_device(const ns::Device& device) const;
     void make_default_devices() const;
+    void open_terminal() const;
     void make_working_directory();
-    void mask(const std::string& path) const;
+    void mask(const std::string& path);
 
     const spec::Image& image() const { return image_; }
-    // Of the mount that holds the file: those of ns::restricting_flags that it will have.
-    unsigned long flags_at(const spec::Image::File& file) const;
+    // Why the process may not execute the program at `path`, which is there.
+    std::optional<std::string> obstacle_to_running(const std::string& path) const;
 
 private:
+    // Of the mount that holds the file: those of ns::restricting_flags that it will have.
+    unsigned long flags_at(const spec::Image::File& file) const;
+    bool is_closed_to_user(const spec::Image::File& file) const;
     spec::Image::File make_place(const std::string& path, mode_t type) const;
     void require_writable(const std::string& path) const;
     void require_permitted(const ns::Mount& mount) const;

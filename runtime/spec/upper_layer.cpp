@@ -85,11 +85,9 @@ bool is_marked(const ns::Overlay& overlay) { return exists(join_path(overlay.wor
 
 bool holds_only_scratch(const std::string& work) {
     const std::string path = join_path(work, "work");
-    const Fd found = Dir::current().open_or_errno(path, O_PATH | O_NOFOLLOW);
-    // The kernel's own has the mode 0.
-    if (!found || (found.status().st_mode & ~S_ISGID) == S_IFDIR) return true;
     const Fd listing = Dir::current().open_or_errno(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
-    if (!listing) return errno == EACCES;  // a subordinate user's, as the container's root made it
+    // The kernel makes it with the mode 0.
+    if (!listing) return errno == ENOENT || errno == EACCES;
     return std::ranges::all_of(list_entries(listing.get(), path), [](const Dir::Entry& entry) {
         return entry.name.starts_with('#') && parse_number<unsigned>(entry.name.substr(1), 16);
     });

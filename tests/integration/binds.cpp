@@ -221,6 +221,14 @@ TEST_CASE("in a user namespace a device is a bind, whose owner cannot be chosen"
     CHECK_THAT(result.err, Contains("are not applied") && Contains("/dev/mine"));
 }
 
+TEST_CASE("a cgroup2 mount that a user namespace may not make is bound", "[mounts]") {
+    if (cgroup_layout() == CgroupLayout::v1) SKIP("the host has no cgroup2 mount");
+    Bundle bundle;
+    bundle.add_user_namespace();
+    bundle.add_mount("cgroup2", "cgroup2", "/cgroups", {"ro"});
+    CHECK_THAT(mount_flags(bundle, "/cgroups"), StartsWith("ro,") && Contains(" - cgroup2 "));
+}
+
 TEST_CASE("a relative mask starts at the root, and masks have no room", "[mounts][beyond-runc]") {
     Bundle bundle;
     write_file(bundle.rootfs("/etc/key"), "secret");

@@ -213,6 +213,17 @@ TEST_CASE("check and run agree on files and mounts", "[check]") {
          [](Bundle& b) {
              b.add_mount("bind", "rootfs/bin", "/bin", {"bind", "noexec"});
          }},
+        {"process.args[0]",
+         [](Bundle& b) {
+             b.set_user(5, 5);
+             b.host_shell("chmod 750 rootfs/bin");
+         }},
+        {"process.args[0]", [](Bundle& b) { b.patch(R"({"linux": {"maskedPaths": ["/bin"]}})"); }},
+        {"",
+         [](Bundle& b) {
+             b.set_user(5, 0);
+             b.host_shell("chmod 750 rootfs/bin");
+         }},
         {"", [](Bundle& b) { b.add_mount("bind", "volume/file", "/proc/meminfo", {"bind"}); }},
         {"",
          [](Bundle& b) {
@@ -235,6 +246,14 @@ TEST_CASE("check and run agree on files and mounts", "[check]") {
         CHECK((bundle.run({}).code == 0) == (*field == '\0'));
         CHECK((*field == '\0' ? found.empty() : found.starts_with(std::string("fault ") + field)));
     }
+}
+
+TEST_CASE("check asks the kernel about a filesystem's own options", "[check]") {
+    ONLY_SAMPAN;
+    if (!has_later_calls()) SKIP("needs fsopen");
+    Bundle bundle;
+    bundle.add_mount("tmpfs", "tmpfs", "/a", {"size=1m", "colour=red"});
+    CHECK_THAT(findings_of(bundle), Matches("fault mounts.5.: .*colour=red.*\n"));
 }
 
 TEST_CASE("check warns of a capability that sampan itself lacks", "[check]") {

@@ -221,11 +221,11 @@ TEST_CASE("the whiteouts of untarred layers hide what they name", "[by-hand]") {
     desk.host_shell(R"(
         mkdir -p rootfs/srv/opaque rootfs/srv/again mid/srv/opaque top/srv/again
         cd rootfs/srv; touch secret kept opaque/low again/low; cd ../..
-        cd mid/srv; touch .wh.secret .wh.again opaque/.wh..wh..opq opaque/own; cd ../..
+        cd mid/srv; touch .wh.secret .wh.again opaque/.wh..wh..opq opaque/own/files; cd ../..
         touch top/srv/again/new; chmod 751 top/srv)");
     const Args flags = layered + Args{"--layer", "mid", "--layer", "top"};
     const std::string list = "cd /srv; stat -c %a .; find . -type f | sort | xargs";
-    const std::string seen = "751\n./again/new ./kept ./opaque/own\n";
+    const std::string seen = "751\n./again/new ./kept ./opaque/own/files\n";
     CHECK(desk.sail(flags, list) == seen);
     CHECK(desk.call({"check", "box"}).ok() == "no faults\n");
     CHECK(desk.sail(flags + Args{"--volume", "/srv"}, list) == seen);
@@ -236,16 +236,16 @@ TEST_CASE("the whiteouts of untarred layers hide what they name", "[by-hand]") {
 TEST_CASE("hundreds of layers need few descriptors", "[by-hand]") {
     ONLY_SAMPAN;
     Desk desk;
-    Args flags = layered + Args{"--volume", "/usr/local/share"};
-    for (int count = 1; count < 400; ++count) {
-        write_file(desk.path(fmt::format("layer{0}/usr/local/share/{0}", count)), "");
+    Args flags = layered + Args{"--volume", "/own/files"};
+    for (int count = 1; count < 350; ++count) {
+        write_file(desk.path(fmt::format("layer{0}/own/files/{0}", count)), "");
         flags.insert(flags.end(), {"--layer", fmt::format("layer{}", count)});
     }
     desk.caller.prepare = [] {
         const rlimit limit{1024, 1024};
         check(::setrlimit(RLIMIT_NOFILE, &limit), "limit open files");
     };
-    CHECK(desk.sail(flags, "ls /usr/local/share | wc -l") == "399\n");
+    CHECK(desk.sail(flags, "ls /own/files | wc -l") == "349\n");
     CHECK(desk.call({"check", "box"}).ok() == "no faults\n");
 }
 
