@@ -42,8 +42,7 @@ Ownership Cgroup::ownership() const { return {location_, is_creating_}; }
 void Cgroup::require_ownership() const {
     const Ownership own = ownership();
     for (const Member& member : location_.members) {
-        if (own.covers(member)) continue;
-        fail("the cgroup {} is no longer the container's", Node(member).path());
+        if (!own.covers(member)) fail_as_lost(member);
     }
 }
 
@@ -126,6 +125,7 @@ std::vector<Fd> Cgroup::make(pid_t pid, const Resources& resources,
     std::vector<Fd> task_files;
     for (const Member& member : location_.members) {
         if (!member.is_v2) task_files.push_back(make_v1(member));
+        inodes_.push_back(member.is_v2 ? Node(member).inode() : task_files.back().status().st_ino);
     }
     apply_limits(limits);
     if (location_.driver == Driver::systemd) systemd::complete_limits(location_, limits);
@@ -133,8 +133,7 @@ std::vector<Fd> Cgroup::make(pid_t pid, const Resources& resources,
 }
 
 const Identity& Cgroup::identify(pid_t init) {
-    Identity identity{.is_complete = true};
-    for (const Member& member : location_.members) identity.inodes.push_back(Node(member).inode());
+    Identity identity{.is_complete = true, .inodes = inodes_};
     // Others may use a cgroup that is not sampan's, or one that cannot be told from theirs.
     if (!location_.members.empty() && (anchor_of(location_).new_levels == 0 || lacks_mark_)) {
         identity.namespaces = own_namespaces_of(init);

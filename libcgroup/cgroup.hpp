@@ -116,6 +116,7 @@ private:
     Location location_;
     // These are known only to the process that creates.
     bool is_creating_ = false;
+    std::vector<std::uint64_t> inodes_;
     bool lacks_mark_ = false;
     bool has_anchor_ = false;
     std::optional<std::string> slot_;  // of the pool

@@ -8,6 +8,7 @@
 #include "libcgroup/cgroup.hpp"
 #include "libcgroup/layout.hpp"
 #include "libcgroup/node.hpp"
+#include "libcgroup/owner.hpp"
 #include "libcgroup/systemd/unit.hpp"
 
 namespace sampan::cgroup {
@@ -58,19 +59,23 @@ void move_into(const Fd& v2_directory, pid_t pid) {
 }
 
 Entrance Cgroup::entrance(pid_t init, std::span<const std::string> sub_cgroups) const {
-    require_ownership();
+    if (!sub_cgroups.empty()) require_ownership();
     Location target = location_;
     for (const std::string& sub_cgroup : sub_cgroups) {
         in_context(fmt::format("sub-cgroup \"{}\"", sub_cgroup),
                    [&] { descend(target, location_, sub_cgroup); });
     }
     Entrance entrance;
-    for (const Member& member : target.members) {
+    const Ownership own = ownership();
+    for (std::size_t index = 0; index < target.members.size(); ++index) {
+        const Member &member = target.members[index], &top = location_.members[index];
         if (!member.is_v2) {
-            entrance.task_files.push_back(Node(member).open("tasks", O_WRONLY));
+            const Fd& tasks =
+                entrance.task_files.emplace_back(Node(member).open("tasks", O_WRONLY));
+            if (sub_cgroups.empty() && !own.covers(top, tasks)) fail_as_lost(top);
             continue;
         }
-        const Member& top = *find_v2(location_);
+        if (!own.covers(top)) fail_as_lost(top);
         std::string below = member.path.substr(top.path.size());
         if (below.empty()) below = habitable_part(Node(top), init);
         // A login session lies outside the part of the tree that is delegated to its user.

@@ -34,8 +34,8 @@ struct Member {
 // What tells a container's cgroups from any that are made at their paths later.
 struct Identity {
     bool is_complete = false;  // creation ran to its end
-    // One for each member: the kernel gives no cgroup the number of an earlier one. Records of the
-    // first release have none.
+    // One for each member: that of a v2 directory, or of a v1 "tasks", which is open anyway. The
+    // kernel gives out no number twice. Records of the first release have none.
     std::vector<std::uint64_t> inodes;
     // Only where being in the cgroup does not make a process the container's: the namespaces that
     // the container does not share with the runtime.

@@ -17,10 +17,10 @@ bool Node::has(std::string_view file) const {
     return Dir::current().try_stat(path_of(file)).has_value();
 }
 
-std::uint64_t Node::inode() const {
+std::uint64_t Node::inode(std::string_view file) const {
     try {
-        const auto status = Dir::current().try_stat(path_);
-        return status && S_ISDIR(status->st_mode) ? status->st_ino : 0;
+        const auto status = Dir::current().try_stat(path_of(file));
+        return status ? status->st_ino : 0;
     } catch (const Error& error) {
         if (error.code() != ENOTDIR) throw;
         return 0;

@@ -29,8 +29,8 @@ public:
 
     // False also for a directory that is no cgroup.
     bool exists() const { return has("cgroup.procs"); }
-    // 0 if there is no such directory.
-    std::uint64_t inode() const;
+    // Of a file, or of the directory itself. 0 if there is none.
+    std::uint64_t inode(std::string_view file = "") const;
     bool has(std::string_view file) const;
     Fd open(std::string_view file, int flags) const;
 

@@ -60,10 +60,9 @@ Ownership::Ownership(const Location& location, bool is_creating) : location_(loc
     const bool has_died_creating = !identity.is_complete && !is_creating;
     anchor_ = open_anchor(location);
     if (anchor_) mark_ = read_mark(anchor_->fd());
-    struct stat status {};
-    if (anchor_) check(::fstat(anchor_->fd(), &status), "look at {}", anchor_->path());
-    const bool is_same =
-        anchor_ && has_recorded_inode(location, anchor_of(location), status.st_ino);
+    const Member& anchor = anchor_of(location);
+    const auto status = anchor_ ? anchor_->try_stat(anchor.is_v2 ? "." : "tasks") : std::nullopt;
+    const bool is_same = status && has_recorded_inode(location, anchor, status->st_ino);
 
     if (pool::keeps_slot_name(location)) {
         is_lost_ = pool::has_given_back(location);
@@ -83,8 +82,12 @@ Ownership::Ownership(const Location& location, bool is_creating) : location_(loc
 
 bool Ownership::covers(const Member& member) const {
     if (&member == &anchor_of(location_)) return anchor_.has_value();
-    const std::uint64_t inode = is_lost_ ? 0 : Node(member).inode();
+    const std::uint64_t inode = is_lost_ ? 0 : Node(member).inode("tasks");
     return inode != 0 && has_recorded_inode(location_, member, inode);
+}
+
+bool Ownership::covers(const Member& member, const Fd& tasks) const {
+    return !is_lost_ && has_recorded_inode(location_, member, tasks.status().st_ino);
 }
 
 // A container must not be able to shelter its own processes, by a mark that it can set.
@@ -119,6 +122,10 @@ bool Ownership::is_shared() const {
         return !is_so;
     });
     return is_so;
+}
+
+void fail_as_lost(const Member& member) {
+    fail("the cgroup {} is no longer the container's", Node(member).path());
 }
 
 std::vector<std::string> own_namespaces_of(pid_t pid) {

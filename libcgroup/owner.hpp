@@ -21,6 +21,8 @@ public:
     const Dir* anchor() const { return anchor_ ? &*anchor_ : nullptr; }
     // Whether the cgroup, a member of the location, is there and is the container's.
     bool covers(const Member& member) const;
+    // The same of a v1 cgroup whose "tasks" is open, without another walk down its path.
+    bool covers(const Member& member, const Fd& tasks) const;
 
     // The container's processes, in order, at and below the anchor.
     std::vector<pid_t> processes() const;
@@ -37,6 +39,8 @@ private:
     std::optional<Mark> mark_;
     bool is_lost_ = false;  // all has passed to someone else
 };
+
+[[noreturn]] void fail_as_lost(const Member& member);
 
 // For Identity::namespaces.
 std::vector<std::string> own_namespaces_of(pid_t pid);
