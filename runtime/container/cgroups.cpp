@@ -79,7 +79,10 @@ std::vector<Rule> device_rules_of(const spec::Config& config) {
 }
 
 ns::CgroupView view_of(const cgroup::Location& location, const spec::Config& config) {
-    if (std::ranges::none_of(config.filesystem.mounts, is_cgroup_mount)) return {};
+    const auto may_need_view = [](const ns::Mount& mount) {
+        return is_cgroup_mount(mount) || mount.type == "cgroup2";
+    };
+    if (std::ranges::none_of(config.filesystem.mounts, may_need_view)) return {};
     ns::CgroupView view{.is_v2_only = location.members.size() < 2 && cgroup::is_pure_v2(),
                         .has_namespace = config.namespaces.has(ns::Kind::cgroup)};
     for (const cgroup::Member& member : location.members) {

@@ -72,7 +72,7 @@ void compare_resolvers(const ns::Root& root, const std::string& root_path,
                 require(walked && is_same(walked->file), "the walk finds what openat2 finds");
                 require(is_same(root.find(walked->path)), "the true path leads to the same file");
                 const spec::Image::File file = spec::Image({root_path}).find(path);
-                require(file.exists() && is_same(file.parts.front()), "an Image finds the same");
+                require(file.exists() && is_same(file.top), "an Image finds the same");
             }),
             "no resolver refuses what the kernel finds");
 }
