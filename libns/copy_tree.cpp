@@ -28,8 +28,8 @@ void copy_bytes(const Fd& source, const Fd& copy, off_t size, const std::string&
         while (at < end) {
             const auto count = static_cast<std::size_t>(std::min<off_t>(end - at, 1 << 30));
             const auto send = [&] { return ::sendfile(copy.get(), source.get(), &at, count); };
-            if (check(retry(send), "copy {}", path) == 0)
-                fail("{} shrank while it was copied", path);
+            // A file of the kernel's is shorter than its size says.
+            if (check(retry(send), "copy {}", path) == 0) return;
         }
     }
     check(::ftruncate(copy.get(), size), "copy {}", path);

@@ -141,10 +141,8 @@ Fd Rootfs::mount_new(const Mount& mount, const Target& target) {
         return mount_cgroups(context_.cgroups, mount, target, label_option(plan_.mount_label),
                              proc_);
     }
-    // What is yet to be filled becomes read-only later.
-    const bool waits = (mount.flags.set & MS_RDONLY) != 0 && mount.is_in_memory() &&
-                       (mount.copy_up || target.path == resolve("/dev"));
-    const unsigned long withheld = waits ? MS_RDONLY : 0;
+    // An empty filesystem becomes read-only last, since mount points and devices may go in it.
+    const unsigned long withheld = mount.is_in_memory() ? mount.flags.set & MS_RDONLY : 0;
     const MountData data = mount_data_for(
         mount, target.is_new ? std::nullopt : std::optional(target.mode), plan_.mount_label);
     if (data.directories.empty()) {

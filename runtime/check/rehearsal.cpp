@@ -126,9 +126,8 @@ void Rehearsal::require_writable(const std::string& path) const {
     File above = image_.find(parent_of(path));
     while (above.mode == 0) above = image_.find(parent_of(above.path));
     const bool is_new = holder != nullptr && holder->is_in_memory();
-    const bool is_filled_first =
-        is_new && (holder->copy_up || holder == mounts_.holder_of(image_.find("/dev").path));
-    if ((flags_at(above) & MS_RDONLY) != 0 && !is_filled_first) fail_with(EROFS, "make {}", path);
+    const unsigned long flags = is_new ? holder->recursive.set : flags_at(above);
+    if ((flags & MS_RDONLY) != 0) fail_with(EROFS, "make {}", path);
     if (is_new || !above.top || !config_.namespaces.makes(ns::Kind::user)) return;
     if (holder != nullptr && holder->id_mapping != ns::Mount::IdMapping::none) return;
     if (!may_write(config_.namespaces.id_maps, above.top.status()))

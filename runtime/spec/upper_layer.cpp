@@ -103,12 +103,18 @@ void follow_bundle(ns::Filesystem& plan, const std::string& bundle) {
     // A directory that is there and is no bundle was chosen on purpose, perhaps on another disk.
     if (exists(origin) && !exists(origin + "config.json")) return;
 
-    ns::Mount& mount = *std::ranges::find_if(plan.mounts, is_root_overlay);
-    mount.data = ns::change_overlay_paths(mount.data, [&](auto, const std::string& path) {
-        if (!path.starts_with(origin) || path.starts_with(own)) return path;
+    const auto follow = [&](std::string_view, const std::string& path) {
+        if (!path.starts_with(origin)) return path;
         const std::string moved = own + path.substr(origin.size());
         return exists(moved) ? moved : path;
-    });
+    };
+    for (ns::Mount& mount : plan.mounts) {
+        // A source that the config names from the bundle is this bundle's already.
+        if (mount.is_bind() && !mount.source.starts_with(own))
+            mount.source = follow("", mount.source);
+    }
+    ns::Mount& mount = *std::ranges::find_if(plan.mounts, is_root_overlay);
+    mount.data = ns::change_overlay_paths(mount.data, follow);
     mount.data += ",index=off";  // an index is tied to the inode of the first upper directory
 }
 

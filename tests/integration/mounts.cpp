@@ -110,6 +110,7 @@ TEST_CASE("a tmpfs can be read-only, even /dev", "[mounts]") {
     Bundle bundle;
     make_folder(bundle.rootfs("/scratch"));
     bundle.add_mount("tmpfs", "tmpfs", "/scratch", {"ro"});
+    bundle.add_mount("tmpfs", "tmpfs", "/scratch/inner");
     bundle.mount_at("/dev")["options"].push_back("ro");
     const Args paths = {"/scratch/a", "/dev/a", "/dev/null", "/dev/shm/a"};
     CHECK(bundle.run(Args{"probe", "open", "create"} + paths).ok() == "EROFS\nEROFS\nok\nok\n");
