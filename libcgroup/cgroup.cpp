@@ -153,8 +153,9 @@ void Cgroup::set(const Resources& resources) const {
 void Cgroup::set_devices(std::span<const DeviceRule> rules, bool rootless) const {
     const std::optional<DevicePolicy> policy = plan_devices(location_, rules, rootless);
     if (!policy) return;
-    if (systemd_keeps_devices(location_, *policy, rootless))
+    if (systemd_keeps_devices(location_, *policy, rootless)) {
         systemd::set_devices(location_, *policy);
+    }
     try {
         apply_device_policy(*find_home(location_, "devices"), *policy);
     } catch (const Error& error) {

@@ -54,8 +54,9 @@ public:
             bool is_needed = rule.access != 0;
             for (const Key& wider : {Key{type, major, any}, {type, any, minor}, {type, any, any}}) {
                 const auto found = wider == key ? rules_.end() : rules_.find(wider);
-                if (found != rules_.end() && (rule.access & ~found->second.access) == 0)
+                if (found != rules_.end() && (rule.access & ~found->second.access) == 0) {
                     is_needed = false;
+                }
             }
             if (is_needed) policy.exceptions.push_back(rule);
         }

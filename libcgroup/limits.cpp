@@ -199,8 +199,9 @@ void refuse_all(const Location& location, const Writes& writes, std::string_view
 
 // The kernel would only call these invalid.
 void refuse_cpu_out_of_range(const Cpu& cpu) {
-    if (cpu.quota > 0 && cpu.quota < 1000)
+    if (cpu.quota > 0 && cpu.quota < 1000) {
         fail("cpu.quota: {} is below the least, 1000", *cpu.quota);
+    }
     if (cpu.period > 0U && (cpu.period < 1000U || cpu.period > 1'000'000U)) {
         fail("cpu.period: {} is outside the range 1000 to 1000000", *cpu.period);
     }

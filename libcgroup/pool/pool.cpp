@@ -112,9 +112,8 @@ void repair_record(const Dir& store) {
     std::vector<Member>& parents = record.parents.members;
     const std::set<std::string> slots = all_slots(store);
     for (Member& hierarchy : find_members("/")) {
-        if (slots.empty() ||
-            std::ranges::count(parents, hierarchy.mount_point, &Member::mount_point))
-            continue;
+        const auto known = std::ranges::count(parents, hierarchy.mount_point, &Member::mount_point);
+        if (slots.empty() || known != 0) continue;
         bool is_found = false;
         walk_below(Dir::current().open_dir(hierarchy.mount_point),
                    [&](const Dir&, const std::string& path) {

@@ -10,6 +10,7 @@
 #include "libcgroup/systemd/properties.hpp"
 #include "libcgroup/v1/statistics.hpp"
 #include "libcgroup/v2/statistics.hpp"
+#include "libns/overlay.hpp"
 #include "runtime/container/diagnosis.hpp"
 #include "runtime/security/passwd.hpp"
 #include "runtime/spec/accounts.hpp"
@@ -47,9 +48,8 @@ const Target config("config", [](std::string_view input) {
 const Target mount_options("mount-options", [](std::string_view input) {
     const auto lines = split(input, '\n');
     if (lines.empty()) return;
-    const spec::Overlay overlay{{lines.begin(), lines.end()}, std::string(input), "work"};
-    const auto again =
-        spec::overlay_in({.type = "overlay", .data = join(options_of(overlay), ",")});
+    const ns::Overlay overlay{{lines.begin(), lines.end()}, std::string(input), "work"};
+    const auto again = ns::overlay_in({.type = "overlay", .data = join(options_of(overlay), ",")});
     require(again->layers == overlay.layers && again->upper == overlay.upper, "paths stay paths");
 
     const json::Data entry =
@@ -62,7 +62,7 @@ const Target mount_options("mount-options", [](std::string_view input) {
         require((change.set & change.clear) == 0, "no flag is both set and cleared");
         require(__builtin_popcountl(change.set & ns::atime_flags) <= 1, "one atime mode");
     }
-    spec::overlay_in(mount);
+    ns::overlay_in(mount);
 });
 
 const Target words("words", [](std::string_view input) {

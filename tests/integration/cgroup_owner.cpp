@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include "arch/linux/deadline.hpp"
 #include "tests/integration/cgroup_helpers.hpp"
 #include "tests/support/checks.hpp"
 
@@ -21,6 +22,8 @@ void remove_cgroups(const std::string& path) {
         REQUIRE(eventually([&] { return ::rmdir(cgroup.c_str()) == 0; }));
     }
 }
+
+bool has_event(const Fd& watch) { return Deadline::in_seconds(0).wait(watch.get(), POLLIN); }
 
 void refuse_attributes() {
     std::vector<sock_filter> code{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
@@ -148,8 +151,9 @@ TEST_CASE("where no mark can be set, a later container in the cgroup is spared",
     const std::string freezer = cgroup_of(first.pid(), can_freeze() ? "freezer" : "pids");
     // It keeps the numbers of the first's namespaces from passing to the second's.
     std::vector<Fd> held;
-    for (const char* kind : {"ns/mnt", "ns/uts", "ns/ipc"})
+    for (const char* kind : {"ns/mnt", "ns/uts", "ns/ipc"}) {
         held.push_back(Dir::current().open(first.proc(kind), O_RDONLY));
+    }
     first.call({"kill", "--all", first.id, "KILL"}).ok();
     first.wait();
     REQUIRE(eventually([&] { return read_file(freezer + "/cgroup.procs").empty(); }));
@@ -190,9 +194,7 @@ TEST_CASE("delete never goes on without the cgroup's lock", "[cgroup][beyond-run
     const Fd watch(::inotify_init1(IN_CLOEXEC | IN_NONBLOCK));
     REQUIRE(::inotify_add_watch(watch.get(), (anchor + "/cgroup.kill").c_str(), IN_OPEN) >= 0);
     Process deleter(bundle.command({"delete", bundle.id}));
-    inotify_event event{};
-    REQUIRE(eventually(
-        [&] { return ::read(watch.get(), &event, sizeof event) > 0 || !exists(anchor); }));
+    REQUIRE(eventually([&] { return has_event(watch) || !exists(anchor); }));
     CHECK(bundle.status() == "stopped");
     CHECK(cgroups_at(bundle.id).size() == cgroup_mount_points().size());
     file.close();
@@ -223,8 +225,7 @@ TEST_CASE("kill --all freezes nothing, so a process stuck on FUSE holds no other
     REQUIRE(::inotify_add_watch(watch.get(), freezer.c_str(), IN_MODIFY) >= 0);
     bundle.call({"kill", "--all", bundle.id, "HUP"}).ok();
     bundle.stdio().await_output("signal 1\n");
-    inotify_event event{};
-    CHECK(::read(watch.get(), &event, sizeof event) < 0);
+    CHECK_FALSE(has_event(watch));
     CHECK(is_alive(stuck.pid()));
     server.close();
     stuck.wait();
