@@ -91,10 +91,12 @@ Fd mount_v1(const CgroupView& view, const Mount& mount, const Target& target,
 
 Fd mount_cgroups(const CgroupView& view, const Mount& mount, const Target& target,
                  const std::string& label_option, const Procfs& proc) {
-    if (mount.type == "cgroup2" || (view.is_v2_only && view.has_namespace))
+    if (mount.type == "cgroup2" || (view.is_v2_only && view.has_namespace)) {
         return mount_v2(view, mount, target, proc);
-    if (view.is_v2_only || view.hierarchies.empty())
+    }
+    if (view.is_v2_only || view.hierarchies.empty()) {
         return bind_cgroup(host_tree, mount, target, proc);
+    }
     return mount_v1(view, mount, target, label_option, proc);
 }
 

@@ -112,15 +112,17 @@ void TreeCopier::copy(const Place& from, const Place& to, const Fill& fill) {
     if (is_open) {
         // Should it have become a fifo since, the open must not wait.
         original = from.open(O_RDONLY | O_NONBLOCK);
-        if (!is_same_file(original.status(), status))
+        if (!is_same_file(original.status(), status)) {
             fail("{} changed while it was copied", from.path());
+        }
     }
     if (link_to_earlier_copy(status, to)) return;
 
     Fd copy;
     if (S_ISDIR(status.st_mode)) {
-        if (is_same_file(status, destination_.fd().status()))
+        if (is_same_file(status, destination_.fd().status())) {
             fail("{} would be copied into itself", from.path());
+        }
         if (++depth_ > max_depth) fail_with(ENAMETOOLONG, "copy a tree of {} levels", depth_);
         to.make_dir(0700);
         copy = to.open(O_RDONLY | O_DIRECTORY);
@@ -139,8 +141,9 @@ void TreeCopier::copy(const Place& from, const Place& to, const Fill& fill) {
         }
         copy = to.open(O_PATH);
     }
-    if (!S_ISDIR(status.st_mode) && status.st_nlink > 1)
+    if (!S_ISDIR(status.st_mode) && status.st_nlink > 1) {
         copies_[{status.st_dev, status.st_ino}] = to.path();
+    }
 
     // A change of owner clears capabilities and the setuid bit. A copy that stays ours gets no such
     // bit.
@@ -165,7 +168,8 @@ void TreeCopier::copy_attributes(const Fd& original, const Fd& copy, bool is_ope
     if (!list) return report_loss(path, "the attributes", errno);
     // ACLs come last, since they can take away our right to set the others.
     std::vector<std::string_view> keys = split(*list, '\0');
-    std::ranges::stable_partition(keys, [](auto key) { return !key.starts_with("system."); });
+    std::stable_partition(keys.begin(), keys.end(),
+                          [](auto key) { return !key.starts_with("system."); });
     for (const std::string_view name : keys) {
         if (name.starts_with("trusted.overlay.") || name.starts_with("user.overlay.")) continue;
         const std::string key(name);

@@ -44,8 +44,9 @@ public:
             target.path == in_dev("ptmx").path() && device.number == ptmx_device;
         if (is_usual_ptmx || !made_.insert(target.path).second) return true;
         if (is_dev_foreign() && is_at_or_below(target.path, dev_.path)) {
-            if (!target.file)
+            if (!target.file) {
                 warn("linux.devices: {} is not made, as /dev is the host's", device.path);
+            }
         } else if (try_make_node(device, target.place())) {
             return true;
         } else if (!is_supplied(device)) {

@@ -54,8 +54,9 @@ void Rootfs::mount_all() {
 
 void Rootfs::mount(std::size_t index) {
     const Mount& mount = plan_.mounts[index];
-    if (const auto text = link_to_copy(mount))
+    if (const auto text = link_to_copy(mount)) {
         return copy_link(*text, root_.make_parents(mount.destination));
+    }
 
     const auto finish = [&](const Fd& made) {
         for (const unsigned long kind : mount.propagation) set_propagation(made, kind);
@@ -80,8 +81,9 @@ std::string Rootfs::resolve(const std::string& path) const {
 }
 
 Fd Rootfs::open_source(std::size_t index) const {
-    if (!context_.ask_runtime && plan_.mounts[index].id_mapping != Mount::IdMapping::none)
+    if (!context_.ask_runtime && plan_.mounts[index].id_mapping != Mount::IdMapping::none) {
         return context_.ask_for_source(index);  // to go
+    }
     if (Fd source = open_bind_source(plan_.mounts[index])) return source;
     if (errno != EACCES) fail_with(errno, "open the source");
     if (!context_.ask_runtime) return context_.ask_for_source(index);  // to go

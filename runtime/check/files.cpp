@@ -55,8 +55,9 @@ void examine_mount(const std::string& field, const ns::Mount& mount, const Machi
     if (mount.is_remount()) return;
     if (mount.is_bind()) {
         findings.attempt(field + ".source", "make it, or correct the path", [&] {
-            if (!ns::link_to_copy(mount))
+            if (!ns::link_to_copy(mount)) {
                 check(ns::open_bind_source(mount).get(), "open {}", mount.source);
+            }
         });
     } else if (mount.type != "cgroup" && !machine.has_filesystem(mount.type)) {
         findings.fault(field + ".type", "this kernel has no filesystem " + mount.type,

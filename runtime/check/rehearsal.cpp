@@ -53,15 +53,19 @@ std::vector<std::string> contents_of(const ns::Mount& mount) {
 // Only for the filesystems that every container has: asking about another might load its module.
 void require_known_options(const ns::Mount& mount) {
     if (!mount.is_in_memory() && !is_of_kernel(&mount) && mount.type != "devpts" &&
-        mount.type != "mqueue")
+        mount.type != "mqueue") {
         return;
+    }
     // These values may hold commas of their own.
-    if (mount.data.find("mpol=") != std::string::npos || mount.data.find('"') != std::string::npos)
+    if (mount.data.find("mpol=") != std::string::npos ||
+        mount.data.find('"') != std::string::npos) {
         return;
+    }
     for (const std::string_view option : split(mount.data, ',')) {
         // Ids are judged by the container's user namespace.
-        if (names_id(option) || !ns::refuses_option(mount.type.c_str(), std::string(option)))
+        if (names_id(option) || !ns::refuses_option(mount.type.c_str(), std::string(option))) {
             continue;
+        }
         fail_with(EINVAL, "mount with the option \"{}\"", option);
     }
 }
@@ -82,8 +86,9 @@ bool is_mapped(const std::vector<ns::IdRange>& map, std::uint32_t id) {
 
 // Capabilities in a user namespace reach only the files whose owner and group it maps.
 bool may_write(const ns::IdMaps& maps, const struct stat& directory) {
-    if (is_mapped(maps.uids, directory.st_uid) && is_mapped(maps.gids, directory.st_gid))
+    if (is_mapped(maps.uids, directory.st_uid) && is_mapped(maps.gids, directory.st_gid)) {
         return true;
+    }
     if (ns::outside_id(maps.uids, 0) == directory.st_uid) return (directory.st_mode & S_IWUSR) != 0;
     return (directory.st_mode &
             (is_mapped(maps.gids, directory.st_gid) ? S_IWGRP | S_IWOTH : S_IWOTH)) != 0;
@@ -130,8 +135,9 @@ void Rehearsal::require_writable(const std::string& path) const {
     if ((flags & MS_RDONLY) != 0) fail_with(EROFS, "make {}", path);
     if (is_new || !above.top || !config_.namespaces.makes(ns::Kind::user)) return;
     if (holder != nullptr && holder->id_mapping != ns::Mount::IdMapping::none) return;
-    if (!may_write(config_.namespaces.id_maps, above.top.status()))
+    if (!may_write(config_.namespaces.id_maps, above.top.status())) {
         fail_with(EACCES, "make {}", path);
+    }
 }
 
 // What is at `path`, or else a file of `type` that is made there.
@@ -170,8 +176,9 @@ void Rehearsal::mount(const ns::Mount& mount) {
     if (mount.is_remount()) {
         const File place = image_.find(mount.destination);
         if (!place.exists() && is_foreseeable(place.path)) fail_with(ENOENT, "remount");
-        if (mounts_.is_mount_point(place.path))
+        if (mounts_.is_mount_point(place.path)) {
             remounts_[mounts_.holder_of(place.path)] = mount.flags.set;
+        }
         return;
     }
     const std::string name = mount.destination.substr(mount.destination.rfind('/') + 1);
@@ -198,8 +205,9 @@ void Rehearsal::mount(const ns::Mount& mount) {
     if (!mount.is_bind()) ns::mount_data_for(mount, point.mode, config_.filesystem.mount_label);
     mounts_.add(point.path, mount);
     if (mount.copy_up) return image_.make_directory(point.path);
-    if (mount.follows_source || !S_ISLNK(source.status().st_mode))
+    if (mount.follows_source || !S_ISLNK(source.status().st_mode)) {
         image_.cover(point.path, contents_of(mount));
+    }
 }
 
 void Rehearsal::make_device(const ns::Device& device) const {
@@ -211,8 +219,9 @@ void Rehearsal::make_device(const ns::Device& device) const {
     if (found.top && ns::is_device(found.top.status(), device.type, device.number)) return;
     if (found.top) ns::require_stand_in(found.top.status(), found.path);
     make_place(device.path, S_IFREG);
-    if (device.type != S_IFIFO && config_.namespaces.has(ns::Kind::user))
+    if (device.type != S_IFIFO && config_.namespaces.has(ns::Kind::user)) {
         ns::require_host_node(device);
+    }
 }
 
 void Rehearsal::make_default_devices() const {
@@ -253,8 +262,9 @@ bool Rehearsal::is_closed_to_user(const File& file) const {
     const spec::Process& process = config_.process;
     constexpr std::uint64_t overriding = 1U << CAP_DAC_OVERRIDE | 1U << CAP_DAC_READ_SEARCH;
     if (!file.top ||
-        (process.capabilities.value_or(spec::Capabilities()).effective & overriding) != 0)
+        (process.capabilities.value_or(spec::Capabilities()).effective & overriding) != 0) {
         return false;
+    }
     // With an ACL, an id mapping or a user namespace that is joined, the mode does not tell.
     const ns::Mount* holder = mounts_.holder_of(file.path);
     const std::string name = fmt::format("/proc/self/fd/{}", file.top.get());

@@ -81,8 +81,9 @@ Image::File Image::child(const File& directory, const std::string& name,
         if (is_last) break;
     }
     const auto next = made_.lower_bound(file.path + '/');
-    if (!file.top && next != made_.end() && next->starts_with(file.path + '/'))
+    if (!file.top && next != made_.end() && next->starts_with(file.path + '/')) {
         file.mode = S_IFDIR | 0755;
+    }
     return file;
 }
 
@@ -102,8 +103,9 @@ Image::File Image::find(const std::string& path) const {
     while (!pending.empty()) {
         const std::string name = std::move(pending.back());
         pending.pop_back();
-        if (!S_ISDIR(way.back().mode) && obstacle != ENOTDIR)
+        if (!S_ISDIR(way.back().mode) && obstacle != ENOTDIR) {
             obstacle = way.back().mode == 0 ? ENOENT : ENOTDIR;
+        }
         if (name == ".." && way.size() > 1) way.pop_back();
         if (name == "." || name == "..") continue;
         File file = find_in(way.back(), name);

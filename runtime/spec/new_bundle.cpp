@@ -34,8 +34,9 @@ void make_upper_layer(const Dir& bundle, const Recipe& recipe) {
     const struct stat top = bundle.open(overlay.layers.back(), O_PATH).status();
     if (bundle.make_dir(overlay.upper, 0700)) {
         const Fd upper = bundle.open(overlay.upper, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
-        if (::geteuid() == 0)
+        if (::geteuid() == 0) {
             check(::fchown(upper.get(), top.st_uid, top.st_gid), "chown {}", overlay.upper);
+        }
         check(::fchmod(upper.get(), (top.st_mode & 07777) | S_IRWXU), "chmod {}", overlay.upper);
     }
     bundle.make_dir(recipe.root, 0755);
@@ -123,8 +124,9 @@ ns::Overlay overlay_for(const std::string& bundle, std::vector<std::string> laye
 Image image_for(const std::string& bundle, const Recipe& recipe) {
     std::vector<std::string> layers;
     std::string top = recipe.root.starts_with('/') ? recipe.root : join_path(bundle, recipe.root);
-    if (recipe.overlay)
+    if (recipe.overlay) {
         std::tie(layers, top) = std::tie(recipe.overlay->layers, recipe.overlay->upper);
+    }
     if (Dir::current().open_or_errno(top, O_PATH | O_DIRECTORY)) layers.push_back(top);
     return Image(layers);
 }

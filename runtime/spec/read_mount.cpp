@@ -146,10 +146,12 @@ void read_idmap_option(Value element, ns::Mount& mount, const ns::IdMaps& contai
     apply_option(mount, option.substr(0, equals));
     const auto parts = split(option.substr(equals + 1), ';');
     for (const std::string_view part : parts) {
-        if (part.starts_with("uids="))
+        if (part.starts_with("uids=")) {
             mount.id_maps.uids = parse_ranges(part.substr(5), containers.uids);
-        if (part.starts_with("gids="))
+        }
+        if (part.starts_with("gids=")) {
             mount.id_maps.gids = parse_ranges(part.substr(5), containers.gids);
+        }
     }
     if (parts.size() != 2 || mount.id_maps.uids.empty() || mount.id_maps.gids.empty()) {
         element.reject("expected ranges of mapped ids, as in idmap=uids=0-1000-10;gids=0-1000-10");

@@ -50,8 +50,9 @@ std::string upper_in_config(const std::string& bundle) {
 bool is_work_directory(const std::string& path) {
     const Fd directory = Dir::current().open_or_errno(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
     if (!directory) return false;
-    if ((directory.status().st_mode & 077) != 0 && !exists(join_path(path, mark_file)))
+    if ((directory.status().st_mode & 077) != 0 && !exists(join_path(path, mark_file))) {
         return false;
+    }
     const auto is_known = [](const Dir::Entry& entry) {
         return entry.name == "work" || entry.name == "index" || entry.name == mark_file ||
                entry.name == user_file;
@@ -110,8 +111,9 @@ void follow_bundle(ns::Filesystem& plan, const std::string& bundle) {
     };
     for (ns::Mount& mount : plan.mounts) {
         // A source that the config names from the bundle is this bundle's already.
-        if (mount.is_bind() && !mount.source.starts_with(own))
+        if (mount.is_bind() && !mount.source.starts_with(own)) {
             mount.source = follow("", mount.source);
+        }
     }
     ns::Mount& mount = *std::ranges::find_if(plan.mounts, is_root_overlay);
     mount.data = ns::change_overlay_paths(mount.data, follow);

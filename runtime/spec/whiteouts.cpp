@@ -18,8 +18,9 @@ void search(const Image& image, const Image::File& directory, std::size_t floor,
     image.for_each_child(directory, [&](const Image::File& file) {
         const std::string name = file.name();
         if (name == opaque_marker) floor = std::max(floor, file.layers.front());
-        if (name.starts_with(marker_prefix))
+        if (name.starts_with(marker_prefix)) {
             floors[name.substr(marker_prefix.size())] = file.layers.front();
+        }
     });
     image.for_each_child(directory, [&](const Image::File& file) {
         const auto marked = floors.find(file.name());

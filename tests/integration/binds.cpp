@@ -154,8 +154,9 @@ TEST_CASE("a source that is an automount point is mounted first", "[mounts]") {
     if (std::ranges::count(names, "tracing") == 0) SKIP("debugfs has no automount point");
     bundle.add_mount("bind", "debug/tracing", "/tracing", {"bind", "ro"});
     CHECK_THAT(mount_flags(bundle, "/tracing"), Contains(" - tracefs "));
-    if (mounts_below(bundle.path("debug")).size() > 1)
+    if (mounts_below(bundle.path("debug")).size() > 1) {
         ::umount2(bundle.path("debug/tracing").c_str(), MNT_DETACH);
+    }
 }
 
 TEST_CASE("an idmap option's own ranges are applied", "[mounts][beyond-runc]") {

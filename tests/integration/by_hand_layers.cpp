@@ -43,8 +43,9 @@ constexpr std::string_view released_config = R"(
 
 void write_released_bundle(const Desk& desk) {
     std::string config(released_config);
-    for (std::size_t at; (at = config.find("DESK")) != std::string::npos;)
+    for (std::size_t at; (at = config.find("DESK")) != std::string::npos;) {
         config.replace(at, 4, desk.path());
+    }
     write_file(desk.path("box/config.json"), config);
     desk.host_shell("cd box; mkdir -m 700 work volumes; mkdir -m 755 upper rootfs volumes/data");
 }
@@ -140,8 +141,9 @@ TEST_CASE("a layered bundle has one user at a time", "[by-hand]") {
 TEST_CASE("a volume is whole, however many ask for it at once", "[by-hand]") {
     ONLY_SAMPAN;
     Desk desk;
-    for (int count = 0; count < 300; ++count)
+    for (int count = 0; count < 300; ++count) {
         write_file(desk.rootfs(fmt::format("/data/{}", count)), "");
+    }
     const Command spec = desk.command(Args{"spec", "-f", "-b", "box", "-v", "/data"} + layered);
     Process first(spec), second(spec), third(spec);
     for (Process* one : {&first, &second, &third}) {
