@@ -51,19 +51,42 @@ void make_time_namespace(const std::vector<TimeOffset>& offsets, const Procfs& p
           "enter the new time namespace");
 }
 
-// Returns only in the helper's child. The helper's last words are that child's pid, or an error.
-void run_helper(const Preparation& prepare, unsigned long flags, const Fd& report) {
-    std::string words;
-    try {
-        ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-        prepare(report.get());
-        const pid_t pid = clone_process(flags | CLONE_PARENT).pid;
-        if (pid == 0) return;
-        words = std::to_string(pid);
-    } catch (const std::exception& error) {
-        words = error.what();
-    }
+// A helper's last words are a number, and after an error's code its message.
+[[noreturn]] void end_helper(const Fd& report, const std::string& words) {
     ::_exit(retry([&] { return ::write(report.get(), words.data(), words.size()); }) < 0 ? 1 : 0);
+}
+
+// Runs `action` in a helper, and returns the pid that it gives. If that is 0, the caller is now a
+// child of the helper's.
+Cloned ask_helper(const std::function<pid_t(int report)>& action, const Fd& cgroup) {
+    Pipe report = make_pipe();
+    const Cloned helper = clone_process(0, cgroup);
+    if (helper.pid == 0) {
+        try {
+            ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+            const pid_t pid = action(report.writer.get());
+            if (pid == 0) return helper;
+            end_helper(report.writer, std::to_string(pid));
+        } catch (const std::exception& error) {
+            const auto* ours = dynamic_cast<const Error*>(&error);
+            end_helper(report.writer,
+                       fmt::format("{} {}", ours != nullptr ? ours->code() : 0, error.what()));
+        }
+    }
+    ChildGuard guard(helper.pid);
+    report.writer.close();
+    // For the hang-up, not the words: a writer may be frozen at any moment before it closes.
+    Deadline::never().wait(report.reader.get(), 0);
+    const std::string words = read_all(report.reader.get(), "a helper's report");
+    const Ending ending = guard.wait();
+    if (const std::optional<pid_t> pid = parse_number<pid_t>(words)) {
+        return {.pid = *pid, .is_in_cgroup = helper.is_in_cgroup};
+    }
+    if (const std::size_t space = words.find(' '); space != std::string::npos) {
+        throw Error(words.substr(space + 1), parse_number<int>(words.substr(0, space)).value_or(0));
+    }
+    throw Error("the process that enters the namespaces ended: " + ending.describe(),
+                ending.error_code());
 }
 
 }  // namespace
@@ -124,37 +147,29 @@ void OpenNamespaces::join() const {
 }
 
 Cloned clone_after(const Preparation& prepare, unsigned long flags, const Fd& cgroup) {
-    Pipe report = make_pipe();
-    const Cloned helper = clone_process(0, cgroup);
-    if (helper.pid == 0) {
-        run_helper(prepare, flags, report.writer);
-        return helper;
-    }
-    ChildGuard guard(helper.pid);
-    report.writer.close();
-    // For the hang-up, not the words: a writer may be frozen at any moment before it closes.
-    if (!Deadline::in_seconds(60).wait(report.reader.get(), 0)) {
-        fail("the process that enters the namespaces is stuck");
-    }
-    const std::string words = read_all(report.reader.get(), "a helper's report");
-    const Ending ending = guard.wait();
-    if (const std::optional<pid_t> pid = parse_number<pid_t>(words)) {
-        return {.pid = *pid, .is_in_cgroup = helper.is_in_cgroup};
-    }
-    if (!words.empty()) throw Error(words);
-    fail("the process that enters the namespaces ended: {}", ending.describe());
+    const auto action = [&](int report) {
+        prepare(report);
+        return clone_process(flags | CLONE_PARENT).pid;
+    };
+    return ask_helper(action, cgroup);
 }
 
-Cloned spawn(const Namespaces& namespaces, const Procfs& proc, const Fd& cgroup) {
+void run_in_helper(const std::function<void()>& action) {
+    ask_helper([&](int) { return action(), ::getpid(); }, Fd());
+}
+
+Cloned spawn(const Namespaces& namespaces, const Procfs& proc, const Fd& cgroup,
+             const Preparation& before_seen) {
     const auto flags =
         static_cast<unsigned long>(flags_of_new(namespaces, {Kind::user, Kind::pid}));
     const bool joins_any = std::ranges::any_of(
         namespaces.entries, [](const Namespaces::Entry& entry) { return !entry.path.empty(); });
     if (joins_any) {
         const OpenNamespaces existing = OpenNamespaces::at_paths(namespaces, proc);
-        const auto join = [&](int) {
-            if (namespaces.joins(Kind::user) || namespaces.joins(Kind::pid)) forbid_inspection();
+        const auto join = [&](int report) {
+            if (is_among_strangers(namespaces)) forbid_inspection();
             existing.join();
+            if (namespaces.joins(Kind::pid)) before_seen(report);
         };
         return clone_after(join, flags, cgroup);
     }
@@ -166,11 +181,10 @@ Cloned spawn(const Namespaces& namespaces, const Procfs& proc, const Fd& cgroup)
     }
 }
 
-void make_remaining_namespaces(const Namespaces& namespaces, const Procfs& proc) {
+void make_remaining_namespaces(const Namespaces& namespaces, const Procfs& proc, Ids user) {
     // First, while the process may still write its own files in /proc.
     if (namespaces.makes(Kind::time)) make_time_namespace(namespaces.time_offsets, proc);
-    if (namespaces.has(Kind::user)) become_namespace_root();
-    forbid_inspection();
+    if (namespaces.has(Kind::user)) become_namespace_root(user);
     const int flags = flags_of_new(namespaces, {Kind::mount, Kind::network, Kind::ipc, Kind::uts});
     if (::unshare(flags) < 0) fail_to_make(errno);
 }
@@ -179,11 +193,24 @@ void make_cgroup_namespace(const Namespaces& namespaces) {
     if (namespaces.makes(Kind::cgroup) && ::unshare(CLONE_NEWCGROUP) < 0) fail_to_make(errno);
 }
 
-void become_namespace_root() {
-    check(::setresgid(0, 0, 0), "become group 0 of the user namespace");
-    check(::setresuid(0, 0, 0), "become user 0 of the user namespace");
+// With no root in the namespace, the caller keeps its capabilities under any id.
+void become_namespace_root(Ids user) {
+    if (::setresgid(0, 0, 0) < 0) {
+        if (errno != EINVAL) fail_with(errno, "become group 0 of the user namespace");
+        check(::setresgid(user.gid, user.gid, user.gid), "process.user.gid: become {}", user.gid);
+    }
+    if (::setresuid(0, 0, 0) < 0) {
+        if (errno != EINVAL) fail_with(errno, "become user 0 of the user namespace");
+        check(::setresuid(user.uid, user.uid, user.uid), "process.user.uid: become {}", user.uid);
+    }
 }
 
 void forbid_inspection() { check(::prctl(PR_SET_DUMPABLE, 0), "become non-dumpable"); }
+
+void allow_inspection() { check(::prctl(PR_SET_DUMPABLE, 1), "become dumpable"); }
+
+bool is_among_strangers(const Namespaces& namespaces) {
+    return namespaces.joins(Kind::user) || namespaces.joins(Kind::pid);
+}
 
 }  // namespace sampan::ns

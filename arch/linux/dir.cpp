@@ -96,9 +96,10 @@ void Dir::create(const std::string& name, std::string_view bytes, mode_t mode) c
 
 void Dir::replace(const std::string& name, std::string_view bytes, mode_t mode) const {
     const std::size_t leaf = name.rfind('/') + 1;
-    const std::string draft =
+    std::string draft =
         fmt::format("{}.{}.{}", name.substr(0, leaf), name.substr(leaf), ::getpid());
-    try_remove(draft);  // left by a process that had this pid and was killed
+    // A name is no proof that a file is an earlier draft.
+    while (try_stat(draft)) draft += '~';
     create(draft, bytes, mode);
     try {
         rename(draft, name);

@@ -16,6 +16,9 @@ inline std::string_view environment_variable(const char* name, std::string_view 
     return value != nullptr ? value : if_unset;
 }
 
+// sampan works under a umask of its own, so that no mode depends on the caller's. Hooks get this.
+inline mode_t callers_umask = 0022;
+
 // Sets the umask for as long as it lives.
 class UmaskGuard {
 public:

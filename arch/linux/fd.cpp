@@ -1,6 +1,7 @@
 #include "arch/linux/fd.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -8,9 +9,23 @@
 #include <array>
 #include <cstdint>
 
+#include "arch/linux/deadline.hpp"
 #include "arch/linux/error.hpp"
 
 namespace sampan {
+namespace {
+
+// A descriptor that came from sampan's caller may be non-blocking.
+template <typename Call>
+ssize_t when_ready(int fd, short event, const Call& call) {
+    for (;;) {
+        const ssize_t count = retry(call);
+        if (count >= 0 || errno != EAGAIN) return count;
+        Deadline::never().wait(fd, event);
+    }
+}
+
+}  // namespace
 
 Fd& Fd::operator=(Fd&& other) noexcept {
     if (this != &other) {
@@ -43,6 +58,16 @@ unsigned long Fd::filesystem() const {
     return static_cast<std::uint32_t>(result.f_type);
 }
 
+void Fd::set_blocking(bool blocks) const {
+    check(::fcntl(number_, F_SETFL, blocks ? 0 : O_NONBLOCK), "set a descriptor's flags");
+}
+
+bool try_flock(int fd, int kind) {
+    if (retry([&] { return ::flock(fd, kind | LOCK_NB); }) == 0) return true;
+    if (errno != EWOULDBLOCK) fail_with(errno, "lock a file");
+    return false;
+}
+
 Pipe make_pipe() {
     std::array<int, 2> ends{};
     check(::pipe2(ends.data(), O_CLOEXEC), "make a pipe");
@@ -53,7 +78,8 @@ std::string read_all(int fd, std::string_view what, std::size_t limit) {
     std::string bytes;
     std::array<char, 4096> block;
     for (;;) {
-        const ssize_t count = retry([&] { return ::read(fd, block.data(), block.size()); });
+        const ssize_t count =
+            when_ready(fd, POLLIN, [&] { return ::read(fd, block.data(), block.size()); });
         if (check(count, "read {}", what) == 0) return bytes;
         bytes.append(block.data(), static_cast<std::size_t>(count));
         // A large file is refused unread, while a small one costs no stat.
@@ -78,7 +104,8 @@ std::string read_part(const Fd& file, std::string_view what, std::size_t limit, 
 
 void write_all(int fd, std::string_view bytes, std::string_view what) {
     while (!bytes.empty()) {
-        const ssize_t count = retry([&] { return ::write(fd, bytes.data(), bytes.size()); });
+        const ssize_t count =
+            when_ready(fd, POLLOUT, [&] { return ::write(fd, bytes.data(), bytes.size()); });
         bytes.remove_prefix(static_cast<std::size_t>(check(count, "write {}", what)));
     }
 }

@@ -30,10 +30,15 @@ public:
     struct stat status() const;
     // The filesystem's magic number, as in <linux/magic.h>.
     unsigned long filesystem() const;
+    // Only for a pipe, socket or terminal that no other process shares.
+    void set_blocking(bool blocks) const;
 
 private:
     int number_ = -1;
 };
+
+// flock, with LOCK_EX or LOCK_SH. False if another holds the lock.
+bool try_flock(int fd, int kind);
 
 struct Pipe {
     Fd reader;

@@ -3,7 +3,10 @@
 
 #include <sys/types.h>
 
+#include <cerrno>
+#include <csignal>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -23,6 +26,9 @@ struct Cloned {
 // abort.
 Cloned clone_process(unsigned long flags, const Fd& cgroup = Fd());
 
+// Empty on a kernel with no pidfds.
+Fd open_pidfd(pid_t pid);
+
 // How a child ended.
 struct Ending {
     bool by_signal = false;
@@ -31,6 +37,8 @@ struct Ending {
     int exit_code() const { return by_signal ? 128 + number : number; }
     bool is_success() const { return !by_signal && number == 0; }
     std::string describe() const;
+    // An Error's code for a process that ended before it could give one.
+    int error_code() const { return by_signal && number == SIGKILL ? EOWNERDEAD : 0; }
 };
 
 // These use waitid: a wait status cannot tell death by MIPS's signal 127 from a stop.
@@ -41,7 +49,8 @@ struct Reaped {
 };
 std::optional<Reaped> reap_any_ended_child();
 
-// Leaves the child to be reaped. False if the deadline came first.
+// These leave the child to be reaped. The second is false if the deadline came first.
+bool has_child_ended(pid_t pid);
 bool wait_until_child_ends(pid_t pid, const Deadline& deadline);
 
 // Kills and reaps a child, unless it has been waited for or let go.
@@ -59,11 +68,47 @@ private:
     pid_t pid_;
 };
 
+// Has every wait hear of a process's death. `look` is called when that may have come, and the Error
+// that it throws then cancels the wait.
+class DeathWatch : Watcher {
+public:
+    DeathWatch(const Fd& pidfd, std::function<void()> look)
+        : pidfd_(pidfd), look_(std::move(look)) {}
+
+private:
+    Deadline before_sleep(std::vector<pollfd>& watched) override;
+    void after_sleep(std::span<const pollfd> its_own, bool is_answered) override;
+
+    const Fd& pidfd_;  // empty on a kernel with none
+    std::function<void()> look_;
+};
+
 // Pids are reused, so a process is known by its start time too.
 struct ProcessId {
     pid_t pid = 0;
     std::uint64_t start_time = 0;
 };
+
+// What a ProcessId is relative to. A part that is empty or 0 is not known.
+struct Viewpoint {
+    std::string boot;
+    std::uint64_t pid_namespace = 0;  // its inode
+    std::int64_t clock_offset = 0;    // of the time namespace, in ticks
+
+    static Viewpoint of_this_process();
+    // Whether its pids mean nothing to the calling process.
+    bool has_other_pids() const;
+};
+
+struct Birth {
+    ProcessId id;
+    bool is_killed = false;
+};
+// Nothing if /proc is mounted so as to hide the child.
+std::optional<Birth> birth_of_child(pid_t pid);
+
+// Whether a child neither catches nor ignores `signal`, which is below 32.
+bool leaves_to_default(pid_t pid, int signal);
 
 // A process that was alive, and the right one, when the handle was opened.
 class ProcessHandle {
@@ -71,7 +116,7 @@ public:
     // For a child that has not been reaped, whose pid cannot have been reused.
     static ProcessHandle of_child(pid_t pid);
     // Nothing if the process has ended.
-    static std::optional<ProcessHandle> find(ProcessId id);
+    static std::optional<ProcessHandle> find(ProcessId id, const Viewpoint& seen_from = {});
 
     pid_t pid() const { return pid_; }
     ProcessId id() const;

@@ -1,6 +1,5 @@
 #include "arch/linux/program.hpp"
 
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -37,7 +36,8 @@ void close_all_but_stdio() {
     const std::vector<char*> argv = as_argv(program.args);
     const std::vector<char*> envp = program.env ? as_argv(*program.env) : std::vector<char*>();
     reset_signals();
-    // A group of its own lets a timeout end its children too.
+    if (program.umask) ::umask(*program.umask);
+    // A group of its own lets its children be ended with it.
     const bool is_ready =
         ::prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && ::setpgid(0, 0) == 0 &&
         ::dup2(input.get(), STDIN_FILENO) >= 0 && ::dup2(output.get(), STDOUT_FILENO) >= 0 &&
@@ -50,52 +50,110 @@ void close_all_but_stdio() {
                                                                                              : 127);
 }
 
-Fd run_to_end(const Program& program) {
-    const Fd input = memory_file(program.input);
-    Fd output = memory_file("");
-    const pid_t pid = clone_process(0).pid;
-    if (pid == 0) become(program, input, output);
+// Feeds a program its input during every wait. It need not read any.
+class Feeder : Watcher {
+public:
+    explicit Feeder(std::string_view text) : text_(text) {
+        pipe_.writer.set_blocking(false);
+        feed();
+    }
+    const Fd& reader() const { return pipe_.reader; }
 
+private:
+    Deadline before_sleep(std::vector<pollfd>& watched) override {
+        watched.push_back({.fd = pipe_.writer.get(), .events = POLLOUT});
+        return Deadline::never();
+    }
+    void after_sleep(std::span<const pollfd> its_own, bool) override {
+        if (its_own.front().revents != 0) feed();
+    }
+    void feed() {
+        const ssize_t size =
+            retry([&] { return ::write(pipe_.writer.get(), text_.data(), text_.size()); });
+        if (size < 0 && errno == EAGAIN) return;
+        text_.remove_prefix(static_cast<std::size_t>(check(size, "write a program's input")));
+        if (text_.empty()) pipe_.writer.close();
+    }
+
+    Pipe pipe_ = make_pipe();  // with the reader kept open, a write raises no SIGPIPE
+    std::string_view text_;
+};
+
+void run_to_end(const Program& program, Capture& output) {
+    const Feeder input(program.input);
+    const pid_t pid = clone_process(0).pid;
+    if (pid == 0) become(program, input.reader(), output.writer());
     ChildGuard guard(pid);
-    if (program.timeout_seconds &&
-        !wait_until_child_ends(pid, Deadline::in_seconds(*program.timeout_seconds))) {
-        ::kill(-pid, SIGKILL);
-        fail("{}: timed out after {} s{}", program.path, *program.timeout_seconds,
-             last_words(output));
+    const Deadline deadline = program.timeout_seconds
+                                  ? Deadline::in_seconds(*program.timeout_seconds)
+                                  : Deadline::never();
+    try {
+        output.close_writer();
+        // The end of the output tells when to look, as the container's seccomp filter may allow no
+        // pidfd. A daemon that keeps the output open does not hold the wait up.
+        const auto has_ended = [&] { return has_child_ended(pid); };
+        if (!deadline.poll_until([&] { return output.has_ended() || has_ended(); }) ||
+            !deadline.poll_until(has_ended)) {
+            fail("{}: timed out after {} s{}", program.path, program.timeout_seconds.value_or(0),
+                 output.last_words());
+        }
+    } catch (const Error&) {
+        ::kill(-pid, SIGKILL);  // it has not been reaped, so the group is still its own
+        throw;
     }
     const Ending ending = guard.wait();
-    if (!ending.is_success()) fail("{}: {}{}", program.path, ending.describe(), last_words(output));
-    return output;
+    if (ending.is_success()) return;
+    fail("{}: {}{}", program.path, ending.describe(), output.last_words());
 }
 
 }  // namespace
 
-Fd memory_file(std::string_view contents) {
-    Fd file(check(::memfd_create("sampan", MFD_CLOEXEC), "make a file in memory"));
-    write_all(file.get(), contents, "a program's input");
-    check(::lseek(file.get(), 0, SEEK_SET), "rewind a program's input");
-    return file;
+Capture::Capture(std::size_t limit) : limit_(limit) { pipe_.reader.set_blocking(false); }
+
+Deadline Capture::before_sleep(std::vector<pollfd>& watched) {
+    watched.push_back({.fd = pipe_.reader.get(), .events = POLLIN});
+    return Deadline::never();
 }
 
-std::string read_tail(const Fd& file, std::size_t size) {
-    std::string tail(size, '\0');
-    const off_t start = std::max<off_t>(file.status().st_size - static_cast<off_t>(size), 0);
-    const ssize_t count = ::pread(file.get(), tail.data(), size, start);
-    tail.resize(static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
-    return tail;
+void Capture::after_sleep(std::span<const pollfd> its_own, bool) {
+    if (its_own.front().revents != 0) take();
 }
 
-std::string last_words(const Fd& output) {
-    const std::string tail = read_tail(output, 512);
-    return trim(tail).empty() ? "" : fmt::format(": {}", trim(tail));
+void Capture::take() {
+    std::array<char, 16384> block;
+    // As much as a pipe can hold, and no more: the writer may never stop.
+    for (std::size_t taken = 0; pipe_.reader && taken < 1 << 20; taken += block.size()) {
+        const ssize_t size =
+            retry([&] { return ::read(pipe_.reader.get(), block.data(), block.size()); });
+        if (size < 0 && errno == EAGAIN) return;
+        if (check(size, "read a program's output") == 0) pipe_.reader.close();
+        text_.append(block.data(), static_cast<std::size_t>(size));
+        if (text_.size() > limit_) text_.erase(0, text_.size() - limit_);
+    }
 }
 
-void run_program(const Program& program) { run_to_end(program); }
+const std::string& Capture::text() {
+    take();
+    return text_;
+}
+
+std::string Capture::last_words() {
+    const std::string_view all = text();
+    const std::string_view tail = trim(all.substr(all.size() - std::min(all.size(), tail_size)));
+    std::string words = tail.empty() ? "" : fmt::format(": {}", tail);
+    std::erase(words, '\0');  // it would end the message
+    return words;
+}
+
+void run_program(const Program& program) {
+    Capture output;
+    run_to_end(program, output);
+}
 
 std::string output_of(const Program& program) {
-    const Fd output = run_to_end(program);
-    check(::lseek(output.get(), 0, SEEK_SET), "rewind the output of {}", program.path);
-    return read_all(output.get(), program.path);
+    Capture output(SIZE_MAX);
+    run_to_end(program, output);
+    return output.text();
 }
 
 std::optional<std::string> find_on_host(const std::string& name) {

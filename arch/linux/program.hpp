@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "arch/linux/deadline.hpp"
 #include "arch/linux/fd.hpp"
 
 namespace sampan {
@@ -15,6 +16,7 @@ struct Program {
     std::optional<std::vector<std::string>> env;  // absent: the runtime's own
     std::string input;
     const Fd* working_directory = nullptr;
+    std::optional<mode_t> umask;
     std::optional<int> timeout_seconds;
     bool inherits_descriptors = false;  // beyond stdio
 };
@@ -24,13 +26,30 @@ void run_program(const Program& program);
 // The same, and returns what it wrote to stdout and stderr.
 std::string output_of(const Program& program);
 
-// For a program's input or output. Unlike a pipe, it holds up neither a program that never reads,
-// nor us if it leaves a daemon.
-Fd memory_file(std::string_view contents);
-// At most `size` bytes from the end of a file.
-std::string read_tail(const Fd& file, std::size_t size);
-// The end of a program's output after ": ", to add to an error. Empty if it wrote nothing.
-std::string last_words(const Fd& output);
+// A pipe for a program's output, which every wait drains. Only the last `limit` bytes are kept.
+class Capture : Watcher {
+public:
+    explicit Capture(std::size_t limit = tail_size);
+
+    const Fd& writer() const { return pipe_.writer; }
+    void close_writer() { pipe_.writer.close(); }
+    bool has_ended() const { return !pipe_.reader; }
+
+    const std::string& text();
+    // The end of the text after ": ", to add to an error. Empty if there is none.
+    std::string last_words();
+
+private:
+    static constexpr std::size_t tail_size = 512;
+
+    Deadline before_sleep(std::vector<pollfd>& watched) override;
+    void after_sleep(std::span<const pollfd> its_own, bool is_answered) override;
+    void take();
+
+    Pipe pipe_ = make_pipe();
+    std::size_t limit_;
+    std::string text_;
+};
 
 // Searches PATH, or the usual places when there is none.
 std::optional<std::string> find_on_host(const std::string& name);

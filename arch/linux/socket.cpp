@@ -7,13 +7,15 @@
 #include <array>
 #include <cstring>
 
+#include "arch/linux/deadline.hpp"
 #include "arch/linux/dir.hpp"
 #include "arch/linux/error.hpp"
 
 namespace sampan {
 namespace {
 
-constexpr std::size_t max_fds = 32;  // more than there are cgroup hierarchies
+constexpr int patience_seconds = 30;  // with another end that takes nothing
+constexpr std::size_t max_fds = 32;   // more than there are cgroup hierarchies
 
 struct alignas(cmsghdr) ControlBuffer {
     std::array<char, CMSG_SPACE(max_fds * sizeof(int))> bytes{};
@@ -33,14 +35,18 @@ Fd socket_at(const std::string& path, int type, AddressCall call, std::string_vi
     name.copy(address.sun_path, name.size());
     if (name.starts_with('@')) address.sun_path[0] = '\0';
 
-    Fd socket(check(::socket(AF_UNIX, type | SOCK_CLOEXEC, 0), "make a socket"));
-    // Bounds connect and send, should the listener never take what is waiting.
-    const timeval patience{.tv_sec = 30, .tv_usec = 0};
-    check(::setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience),
-          "set a socket's timeout");
+    Fd socket(check(::socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "make a socket"));
     const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + name.size());
-    check(retry([&] { return call(socket.get(), reinterpret_cast<sockaddr*>(&address), size); }),
-          "{} {}", verb, path);
+    const auto attempt = [&] {
+        if (call(socket.get(), reinterpret_cast<sockaddr*>(&address), size) == 0) return true;
+        // EAGAIN: the listener's queue is full.
+        if (errno != EAGAIN && errno != EINTR) fail_with(errno, "{} {}", verb, path);
+        return false;
+    };
+    if (!Deadline::in_seconds(patience_seconds).poll_until(attempt)) {
+        fail_with(ETIMEDOUT, "{} {}", verb, path);
+    }
+    socket.set_blocking(true);
     return socket;
 }
 
@@ -78,7 +84,12 @@ bool send_with_fds(const Fd& socket, std::string_view bytes, std::span<const Fd>
             header->cmsg_len = CMSG_LEN(size);
             std::memcpy(CMSG_DATA(header), numbers.data(), size);
         }
-        const ssize_t sent = retry([&] { return ::sendmsg(socket.get(), &message, MSG_NOSIGNAL); });
+        const ssize_t sent =
+            retry([&] { return ::sendmsg(socket.get(), &message, MSG_NOSIGNAL | MSG_DONTWAIT); });
+        if (sent < 0 && errno == EAGAIN) {
+            if (Deadline::in_seconds(patience_seconds).wait(socket.get(), POLLOUT)) continue;
+            fail_with(ETIMEDOUT, "send on a socket");
+        }
         if (sent < 0 && (errno == EPIPE || errno == ECONNRESET)) return false;
         bytes.remove_prefix(static_cast<std::size_t>(check(sent, "send on a socket")));
         fds = {};

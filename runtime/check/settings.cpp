@@ -1,3 +1,5 @@
+#include "libns/settings.hpp"
+
 #include <linux/capability.h>
 #include <net/if.h>
 #include <sys/prctl.h>
@@ -7,10 +9,15 @@
 #include <algorithm>
 
 #include "arch/linux/dir.hpp"
-#include "arch/linux/mountinfo.hpp"
 #include "arch/linux/text.hpp"
+#include "libns/spawn.hpp"
 #include "runtime/check/bundle.hpp"
+#include "runtime/container/plan.hpp"
+#include "runtime/container/resctrl.hpp"
+#include "runtime/container/scheduling.hpp"
 #include "runtime/container/vet.hpp"
+#include "runtime/security/limits.hpp"
+#include "runtime/security/seccomp_rules.hpp"
 #include "runtime/spec/names.hpp"
 #include "runtime/spec/parse.hpp"
 
@@ -48,9 +55,6 @@ void examine_namespaces(const ns::Namespaces& namespaces, const Machine& machine
         if (std::ranges::count(machine.namespaces, name) == 0) {
             findings.fault(field + ".type", fmt::format("this kernel has no {} namespaces", name),
                            "remove the entry, or use a later kernel");
-        } else if (!entry.path.empty()) {
-            findings.attempt(field + ".path", "make the namespace first, or remove the path",
-                             [&] { Dir::current().open(entry.path, O_PATH); });
         }
     }
     const std::string sysctl = machine.user_namespace_obstacle();
@@ -92,12 +96,60 @@ void examine_privileges(const spec::Config& config, Findings& findings) {
     }
 }
 
-// For a message of the form "field: cause".
-void add_objection(std::string_view section, std::string_view text, Findings& findings) {
-    const std::size_t end = std::min(text.find(": "), text.size());
-    findings.fault(fmt::format("{}{}", section, text.substr(0, end)),
-                   std::string(text.substr(std::min(end + 2, text.size()))),
-                   "remove the setting, or change the host");
+// What only the kernel can judge is done as `run` does it, to a process that is then thrown away.
+void rehearse(const std::string& field, Findings& findings, const std::function<void()>& action) {
+    try {
+        ns::run_in_helper(action);
+    } catch (const Error& error) {
+        std::string_view cause = error.what();
+        if (cause.starts_with(field + ": ")) cause.remove_prefix(field.size() + 2);
+        findings.fault(field, std::string(cause), "change the setting, or remove it");
+    }
+}
+
+void rehearse_process(const spec::Config& config, Findings& findings) {
+    const spec::Process& process = config.process;
+    rehearse("process.oomScoreAdj", findings,
+             [&] { security::exchange_oom_score(process.oom_score_adj, ns::Procfs::of_host()); });
+    const auto schedule = [&](const char* field, const spec::Config& part) {
+        rehearse(field, findings, [&] {
+            // Its root has no right to raise a priority.
+            if (config.namespaces.has(ns::Kind::user)) ::unshare(CLONE_NEWUSER);
+            container::set_scheduling(part);
+        });
+    };
+    schedule("process.scheduler", {.process = {.scheduler = process.scheduler}});
+    schedule("process.ioPriority", {.process = {.io_priority = process.io_priority}});
+    schedule("linux.personality", {.personality = config.personality});
+    schedule("linux.memoryPolicy", {.memory_policy = config.memory_policy});
+}
+
+void rehearse_sysctls(const spec::Config& config, Findings& findings) {
+    const bool may_gain_devices = !config.net_devices.empty() || !config.hooks.prestart.empty() ||
+                                  !config.hooks.create_runtime.empty() ||
+                                  !config.hooks.create_container.empty();
+    for (const ns::Kind kind : {ns::Kind::network, ns::Kind::ipc}) {
+        if (config.sysctls.empty() || !config.namespaces.makes(kind)) continue;
+        if (kind == ns::Kind::network && may_gain_devices) continue;
+        rehearse("linux.sysctl", findings, [&] {
+            if (::unshare(flag_of(kind)) < 0) return;  // it takes root
+            const ns::Procfs proc = ns::Procfs::of_host();
+            for (const auto& [path, value] : config.sysctls) {
+                if (ns::namespace_of_sysctl(path) == kind) ns::set_sysctl(proc, path, value);
+            }
+        });
+    }
+}
+
+void examine_early_filter(const spec::Config& config, Findings& findings) {
+    if (!config.seccomp || !container::loads_filter_early(config)) return;
+    for (const std::string_view call : {"read", "write", "capset"}) {
+        if (call == "capset" && config.process.no_new_privileges) continue;
+        if (!security::always_denies(*config.seccomp, std::string(call))) continue;
+        findings.fault("linux.seccomp",
+                       fmt::format("it denies {}, which sampan needs after loading it", call),
+                       "allow that call, or set process.noNewPrivileges");
+    }
 }
 
 void examine_hardware(const spec::Config& config, Findings& findings) {
@@ -107,20 +159,23 @@ void examine_hardware(const spec::Config& config, Findings& findings) {
                        "make it first, or correct the name");
     }
     if (!config.intel_rdt) return;
-    const auto mounts = parse_mountinfo(host_text("/proc/self/mountinfo"));
-    if (std::ranges::count(mounts, "resctrl", &MountEntry::type) > 0) return;
-    findings.fault("linux.intelRdt", "the resctrl filesystem is not mounted",
-                   "remove it, or as root: mount -t resctrl resctrl /sys/fs/resctrl");
+    findings.attempt(
+        "linux.intelRdt", "remove it, or mount and set up the resctrl filesystem", [&] {
+            container::plan_resctrl(container::find_resctrl(), *config.intel_rdt, "sampan-check");
+        });
 }
 
 }  // namespace
 
 void examine_settings(const spec::Config& config, const Machine& machine, Findings& findings) {
-    for (const std::string& objection : container::objections_to(config)) {
-        add_objection("", objection, findings);
+    for (const auto& [field, cause, remedy] : container::objections_to(config)) {
+        findings.fault(field, cause, remedy);
     }
     examine_namespaces(config.namespaces, machine, findings);
     examine_privileges(config, findings);
+    rehearse_process(config, findings);
+    rehearse_sysctls(config, findings);
+    examine_early_filter(config, findings);
     examine_cgroups(config, machine, findings);
     examine_hardware(config, findings);
 }

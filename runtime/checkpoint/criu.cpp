@@ -4,6 +4,7 @@
 
 #include <exception>
 
+#include "arch/linux/environment.hpp"
 #include "arch/linux/error.hpp"
 #include "arch/linux/program.hpp"
 #include "arch/linux/socket.hpp"
@@ -15,7 +16,7 @@ namespace {
 // The first to have every option that sampan sends.
 constexpr std::pair oldest_version{3, 16};
 constexpr int seconds_to_end = 60;
-constexpr std::size_t log_tail_size = 1 << 20;
+constexpr int log_tail_size = 1 << 20;
 
 void keep_across_exec(const Fd& file) {
     check(::fcntl(file.get(), F_SETFD, 0), "pass a descriptor to CRIU");
@@ -31,6 +32,7 @@ void keep_across_exec(const Fd& file) {
         if (go.bytes.empty()) ::_exit(1);
         prepare(go.fds);
         reset_signals();
+        ::umask(callers_umask);
         keep_across_exec(socket);
         for (const Fd& file : inherited) keep_across_exec(file);
         for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
@@ -52,7 +54,9 @@ std::string log_name_for(rpc::Type type) {
 // CRIU does not name the error of a pre-dump, nor one in its options.
 std::optional<std::string> cause_of(const std::optional<rpc::Response>& response, const Fd& log) {
     if (auto named = first_error_in(response ? response->error : "")) return named;
-    return log ? first_error_in(read_tail(log, log_tail_size)) : std::nullopt;
+    if (!log) return std::nullopt;
+    const off_t start = std::max<off_t>(log.status().st_size - log_tail_size, 0);
+    return first_error_in(read_part(log, "CRIU's log", log_tail_size, start));
 }
 
 }  // namespace
@@ -73,9 +77,10 @@ std::optional<std::string> first_error_in(std::string_view log) {
 }
 
 Criu::Criu(const std::string& program, std::span<const Fd> inherited, const Preparation& prepare)
-    : output_(memory_file("")),
-      process_(ProcessHandle::of_child(start(program, inherited, prepare))),
-      guard_(process_.pid()) {}
+    : process_(ProcessHandle::of_child(start(program, inherited, prepare))),
+      guard_(process_.pid()) {
+    output_.close_writer();
+}
 
 pid_t Criu::start(const std::string& program, std::span<const Fd> inherited,
                   const Preparation& prepare) {
@@ -84,7 +89,7 @@ pid_t Criu::start(const std::string& program, std::span<const Fd> inherited,
     const pid_t pid = clone_process(0).pid;
     if (pid != 0) return pid;
     socket_.close();
-    become_criu(program, its_end, output_, inherited, prepare);
+    become_criu(program, its_end, output_.writer(), inherited, prepare);
 }
 
 // Work on large memory has no bound. Processes that are half restored hold the socket open too, so
@@ -103,7 +108,7 @@ std::optional<rpc::Response> Criu::receive(std::vector<Fd>& fds) const {
 std::string Criu::finish() {
     socket_.close();
     const bool has_ended = process_.wait_for_end(Deadline::in_seconds(seconds_to_end));
-    return (has_ended ? guard_.wait().describe() : "it does not end") + last_words(output_);
+    return (has_ended ? guard_.wait().describe() : "it does not end") + output_.last_words();
 }
 
 void Criu::begin(std::span<const Fd> fds) {

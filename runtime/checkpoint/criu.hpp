@@ -5,6 +5,7 @@
 #include <span>
 
 #include "arch/linux/process.hpp"
+#include "arch/linux/program.hpp"
 #include "runtime/checkpoint/rpc.hpp"
 
 namespace sampan::checkpoint {
@@ -37,7 +38,7 @@ private:
     std::string finish();
 
     Fd socket_;
-    Fd output_;
+    Capture output_;
     ProcessHandle process_;
     ChildGuard guard_;
 };

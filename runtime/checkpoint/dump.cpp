@@ -101,7 +101,9 @@ void run_criu(const std::string& program, const Container& container, const Proc
 
 void dump(Container& container, Dump wishes) {
     const std::string program = find_criu();
-    container.lock();
+    // No lock is held: CRIU may take any time, and ends the container itself.
+    container.entry.take_turn();
+    if (!container.refresh()) container::fail_as_unknown(container.id());
     const std::optional<ProcessHandle> init = container.find_init();
     const Status status = container.status(init);
     if (!init || (status != Status::running && status != Status::paused)) {

@@ -19,13 +19,6 @@ ns::OpenNamespaces namespace_of(const ProcessHandle& process, ns::Kind kind,
     return ns::OpenNamespaces::of_process(process, {.entries = {{kind}}}, proc);
 }
 
-// So that sampan itself stays in its own namespaces.
-void in_helper(const std::function<void()>& action) {
-    const pid_t pid = ns::clone_after([&](int) { action(); }, 0, Fd()).pid;
-    if (pid == 0) ::_exit(0);
-    wait_for_child(pid);
-}
-
 }  // namespace
 
 void take_on_heritage(const container::Container& container, const spec::Config& config,
@@ -40,7 +33,7 @@ void take_on_heritage(const container::Container& container, const spec::Config&
 
 void mend_network(const spec::Config& config, const ProcessHandle& init, const ns::Procfs& proc) {
     if (!config.namespaces.has(ns::Kind::network)) return;
-    in_helper([&] {
+    ns::run_in_helper([&] {
         const ns::OpenNamespaces hosts =
             namespace_of(ProcessHandle::of_child(::getpid()), ns::Kind::network, proc);
         namespace_of(init, ns::Kind::network, proc).join();
@@ -56,7 +49,7 @@ void mend_network(const spec::Config& config, const ProcessHandle& init, const n
 void mend_sysctls(const spec::Config& config, const ProcessHandle& init, const ns::Procfs& proc) {
     const auto is_of_network = [](const auto& sysctl) { return sysctl.first.starts_with("net/"); };
     if (std::ranges::none_of(config.sysctls, is_of_network)) return;
-    in_helper([&] {
+    ns::run_in_helper([&] {
         namespace_of(init, ns::Kind::network, proc).join();
         for (const auto& sysctl : config.sysctls) {
             if (is_of_network(sysctl)) ns::set_sysctl(proc, sysctl.first, sysctl.second);
@@ -66,8 +59,13 @@ void mend_sysctls(const spec::Config& config, const ProcessHandle& init, const n
 
 void mend_root(const spec::Config& config, const ProcessHandle& init, const ns::Procfs& proc) {
     const ns::Filesystem& plan = config.filesystem;
-    if (!plan.is_read_only && std::ranges::count(plan.read_only_paths, "/") == 0) return;
-    in_helper([&] {
+    const ns::Root inside(init.proc().open("root", O_PATH | O_DIRECTORY));
+    const auto is_root = [&](const std::string& path) {
+        const std::optional<ns::Target> target = inside.locate(path);
+        return target && target->is_root();
+    };
+    if (!plan.is_read_only && std::ranges::none_of(plan.read_only_paths, is_root)) return;
+    ns::run_in_helper([&] {
         namespace_of(init, ns::Kind::mount, proc).join();
         const ns::Root root = ns::Root::of_this_process();
         proc.make_working_directory();

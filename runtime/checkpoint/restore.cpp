@@ -10,12 +10,7 @@
 #include "runtime/checkpoint/mounts.hpp"
 #include "runtime/checkpoint/request.hpp"
 #include "runtime/checkpoint/streams.hpp"
-#include "runtime/container/bundle.hpp"
-#include "runtime/container/cgroups.hpp"
-#include "runtime/container/child.hpp"
-#include "runtime/container/destroy.hpp"
-#include "runtime/container/hooks.hpp"
-#include "runtime/container/resctrl.hpp"
+#include "runtime/container/builder.hpp"
 
 namespace sampan::checkpoint {
 namespace {
@@ -29,11 +24,11 @@ struct Plan {
           bundle(Bundle::load(creation.bundle)),
           request(request_for(rpc::Type::restore, wishes, bundle.config, bundle.path)),
           images(open_folder("--image-path", wishes.image_path, false)),
-          work(open_work_folder(wishes)) {
+          work(open_work_folder(wishes)),
+          stream_names(load_stream_names(images)) {
         container::require_fit_console(bundle.config.process, creation.attachment);
         request.lsm_profile = wishes.lsm_profile;
         request.lsm_mount_context = wishes.lsm_mount_context;
-        pass_on_streams();
         pass_on_namespaces();
     }
 
@@ -42,22 +37,33 @@ struct Plan {
     rpc::Request request;
     Dir images;
     Dir work;
+    std::vector<std::string> stream_names;
     std::vector<Fd> inherited;
+
+    // CRIU would seek in anything else, which a pipe of sampan's cannot stand for.
+    std::vector<int> piped_streams() const {
+        std::vector<int> streams;
+        for (const int stream : io::streams) {
+            if (stream_names.at(std::size_t(stream)).starts_with("pipe:"))
+                streams.push_back(stream);
+        }
+        return streams;
+    }
+
+    void pass_on_streams(const container::Caller& caller) {
+        for (const int stream : io::streams) {
+            const std::string& name = stream_names.at(std::size_t(stream));
+            if (!is_replaced_on_restore(name)) continue;
+            const int given =
+                caller.foreground ? caller.foreground->descriptor_for(stream) : stream;
+            pass_on(name, Fd(check(::fcntl(given, F_DUPFD_CLOEXEC, 0), "copy a stream")));
+        }
+    }
 
 private:
     void pass_on(const std::string& name, Fd file) {
         request.inherited.emplace_back(name, file.get());
         inherited.push_back(std::move(file));
-    }
-
-    void pass_on_streams() {
-        int stream = 0;
-        for (const std::string& name : load_stream_names(images)) {
-            if (is_replaced_on_restore(name)) {
-                pass_on(name, Fd(check(::fcntl(stream, F_DUPFD_CLOEXEC, 0), "copy a stream")));
-            }
-            ++stream;
-        }
     }
 
     void pass_on_namespaces() {
@@ -79,36 +85,29 @@ class Restorer {
 public:
     Restorer(const container::Host& host, const container::Creation& creation,
              const Restore& wishes)
-        : is_rootless_(host.is_rootless()),
-          plan_(creation, wishes),
-          caller_(creation.attachment, config()),
-          container_(container::claim(host, state::make_root(host.state_root), creation.id,
-                                      plan_.bundle.path, config(), true)) {}
+        : plan_(creation, wishes),
+          caller_(creation.attachment, config(), container::host_uid_of(config()),
+                  plan_.piped_streams()),
+          builder_(host, state::make_root(host.state_root), creation, plan_.bundle,
+                   plan_.bundle.config, caller_) {}
 
     int run() {
-        const int code = container::or_abandon(container_, [&] {
-            bring_back();
-            container_.unlock();
-            if (!caller_.foreground) return 0;
-            caller_.foreground->relay(io::NotifyRelay::listen(container_.entry));
-            return caller_.foreground->wait_for(container_.record.init.pid).exit_code();
-        });
-        if (caller_.foreground && container_.try_lock()) container::destroy(container_);
-        return code;
+        return builder_.see_through([&] { bring_back(); });
     }
 
 private:
     const spec::Config& config() const { return plan_.bundle.config; }
 
     void bring_back() {
-        io::offer_notify_socket(container_.entry, plan_.bundle.config);
-        container_.entry.dir().create(state::file::config, plan_.bundle.text, 0600);
-        const Fd birthplace = container_.cgroup.make_birthplace();
+        const Fd birthplace = builder_.prepare(true);
+        builder_.save_config();
+        plan_.pass_on_streams(caller_);
         plan_.request.external_mounts = prepare_mounts(config(), container_.cgroup.location());
 
         Criu criu(plan_.program, plan_.inherited,
                   [&](std::span<const Fd> task_files) { prepare_criu(task_files); });
-        criu.begin(make_cgroups(criu.process().pid(), birthplace));
+        if (birthplace) cgroup::move_into(birthplace, criu.process().pid());
+        criu.begin(builder_.make_cgroups(criu.process().pid(), true));
         for (const cgroup::Member& member : cgroups_of(criu.process().proc())) {
             plan_.request.cgroup_roots.emplace_back(member.controllers, member.path);
         }
@@ -118,8 +117,9 @@ private:
                          if (notice.event == "orphan-pts-master") take_terminal(fds);
                          if (notice.event == "post-restore") finish();
                      });
-        container_.entry.append(state::ready_line());
-        container_.record.is_ready = true;
+        builder_.record_ready();
+        plan_.inherited.clear();
+        if (caller_.foreground) caller_.foreground->start();
     }
 
     static std::vector<cgroup::Member> cgroups_of(const Dir& proc) {
@@ -141,20 +141,6 @@ private:
         const ns::Rootfs isolated(config().filesystem, context, proc_);
     }
 
-    std::vector<Fd> make_cgroups(pid_t criu, const Fd& birthplace) {
-        if (birthplace) cgroup::move_into(birthplace, criu);
-        cgroup::Resources limits = config().resources.limits;
-        limits.pids_limit.reset();  // CRIU's helpers would count against it
-        std::vector<Fd> task_files =
-            container_.cgroup.make(criu, limits, container::unit_properties_of(config()));
-        container::delegate_if_asked(container_.cgroup, config());
-        if (const auto& settings = config().intel_rdt) {
-            container::make_resctrl(container_.record.resctrl, *settings);
-            container::join_resctrl(container_.record.resctrl, criu);
-        }
-        return task_files;
-    }
-
     // Or it would freeze itself along with a container that was saved while paused.
     static void move_to_our_cgroups(const Criu& criu) {
         const Dir self = Dir::current().open_dir("/proc/self");
@@ -171,16 +157,12 @@ private:
     // The first process exists, in new namespaces that are still empty.
     void adopt(pid_t pid, const Criu& criu) {
         const ProcessHandle& init = init_.emplace(ProcessHandle::of_child(pid));
-        container_.record.init = init.id();
-        container_.entry.append(state::init_line(init.id(), container_.cgroup.location()));
+        builder_.record_init(init.id());
         move_to_our_cgroups(criu);
-        container_.cgroup.set_devices(container::device_rules_of(config()), is_rootless_);
-        container::give_away_pipes(config(), init);
+        builder_.set_device_rules();
+        builder_.give_away_pipes(pid);
         mend_network(config(), init, proc_);
-        for (const auto kind : {&spec::Hooks::prestart, &spec::Hooks::create_runtime}) {
-            container::run_hooks(container_, config().hooks, kind,
-                                 {.status = container::Status::created, .pid = pid});
-        }
+        builder_.run_create_hooks(pid);
         mend_sysctls(config(), init, proc_);
     }
 
@@ -200,15 +182,15 @@ private:
         require_mounts_in_place(config().filesystem,
                                 ns::Root(init_->proc().open("root", O_PATH | O_DIRECTORY)));
         mend_root(config(), *init_, proc_);
-        container_.cgroup.set({.pids_limit = config().resources.limits.pids_limit});
+        builder_.set_pids_limit();
         caller_.write_pid_file(init_->pid());
     }
 
-    const bool is_rootless_;
     const ns::Procfs proc_ = ns::Procfs::of_host();
     Plan plan_;
     container::Caller caller_;
-    container::Container container_;
+    container::Builder builder_;
+    const container::Container& container_ = builder_.container();
     std::optional<ProcessHandle> init_;
     bool has_terminal_ = false;
 };

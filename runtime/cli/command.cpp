@@ -14,6 +14,11 @@ std::optional<std::string> Arguments::text(std::string_view name) const {
     return std::move(values.back());
 }
 
+std::optional<bool> Arguments::toggle(std::string_view name) const {
+    if (has(name)) return true;
+    return std::ranges::count(switched_off, name) > 0 ? std::optional(false) : std::nullopt;
+}
+
 std::vector<std::string> Arguments::all(std::string_view name) const {
     std::vector<std::string> values;
     for (const auto& [flag, value] : flags) {

@@ -26,9 +26,12 @@ struct Flag {
 class Arguments {
 public:
     std::vector<std::pair<std::string_view, std::string>> flags;  // a switch only if it is on
+    std::vector<std::string_view> switched_off;                   // as in --flag=false
     std::vector<std::string> operands;
 
     bool has(std::string_view name) const { return text(name).has_value(); }
+    // Of a switch: nothing if it was not given.
+    std::optional<bool> toggle(std::string_view name) const;
     // The last value of a flag that was given more than once.
     std::optional<std::string> text(std::string_view name) const;
     std::vector<std::string> all(std::string_view name) const;

@@ -47,7 +47,7 @@ void apply_user_flags(const Invocation& call, spec::User& user) {
 // there.
 void add_capability(spec::Process& process, const std::string& name) {
     const std::optional<unsigned> number = spec::capability_number(name);
-    if (!number) fail("--cap: unknown capability \"{}\"", name);
+    if (!number) return warn("--cap: ignoring the unknown capability \"{}\"", name);
     const std::uint64_t bit = std::uint64_t{1} << *number;
     spec::Capabilities sets = process.capabilities.value_or(spec::Capabilities{});
     sets.bounding |= bit;
@@ -62,13 +62,13 @@ void apply_flags(const Invocation& call, spec::Process& process) {
     if (!process.cwd.starts_with('/')) fail("--cwd: \"{}\" is not an absolute path", process.cwd);
     for (std::string& variable : call.all("env")) {
         if (variable.find('=') == std::string::npos || variable.starts_with('=')) {
-            fail("--env: expected NAME=VALUE, got \"{}\"", variable);
+            fail("--env: expected NAME=VALUE");  // the text may be a secret
         }
         process.env.push_back(std::move(variable));
     }
     process.env = spec::without_overridden(process.env);
-    process.terminal = process.terminal || call.has("tty");
-    process.no_new_privileges = process.no_new_privileges || call.has("no-new-privs");
+    process.terminal = call.toggle("tty").value_or(process.terminal);
+    process.no_new_privileges = call.toggle("no-new-privs").value_or(process.no_new_privileges);
     process.apparmor_profile = call.text("apparmor").value_or(process.apparmor_profile);
     process.selinux_label = call.text("process-label").value_or(process.selinux_label);
     apply_user_flags(call, process.user);
@@ -97,7 +97,7 @@ spec::Process process_of(const Invocation& call, const spec::Process& first) {
     std::vector<std::string> args(call.operands.begin() + 1, call.operands.end());
     if (!args.empty() && args.front() == "--") args.erase(args.begin());
     const std::optional<std::string> file = call.text("process");
-    if (file && !args.empty()) fail("give --process or a command, not both");
+    if (file && !args.empty()) warn("the command is ignored, as --process gives one");
     if (!file && (args.empty() || args.front().empty())) fail("exec needs a command, or --process");
 
     spec::Process process = file ? process_from_file(*file, first) : first;

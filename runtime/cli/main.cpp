@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "arch/linux/environment.hpp"
 #include "arch/linux/timings.hpp"
 #include "runtime/cli/globals.hpp"
 #include "runtime/cli/help.hpp"
@@ -10,6 +11,7 @@
 #include "runtime/cli/version.hpp"
 #include "runtime/io/descriptors.hpp"
 #include "runtime/io/log.hpp"
+#include "runtime/io/signals.hpp"
 #include "runtime/security/binary.hpp"
 
 namespace sampan::cli {
@@ -39,6 +41,21 @@ void require_operands(const Command& command, std::size_t count) {
          command.operands.empty() ? "" : " ", command.operands);
 }
 
+// A variable's value may be a secret, and so may the arguments of a program.
+std::string outline_of(const Command& command, const Invocation& call) {
+    std::string text(command.name);
+    for (const auto& [name, value] : call.flags) {
+        text += fmt::format(" --{}", name);
+        if (!value.empty())
+            text += ' ' + (name == "env" ? value.substr(0, value.find('=')) : value);
+    }
+    const std::size_t shown = command.flags_end_at_operand ? 1 : SIZE_MAX;
+    for (std::size_t index = 0; index < std::min(shown, call.operands.size()); ++index) {
+        text += ' ' + call.operands[index];
+    }
+    return text;
+}
+
 int show(const std::string& text) {
     print(text);
     return 0;
@@ -48,7 +65,8 @@ int show(const std::string& text) {
 int dispatch(const std::vector<std::string>& words, char** argv, int& failure_code) {
     io::fill_closed_standard_streams();
     const std::optional<Error> exposure = protect_binary(words, argv);
-    ::signal(SIGPIPE, SIG_IGN);
+    // A write that fails says so by its result.
+    for (const int signal : {SIGPIPE, SIGXFSZ}) ::signal(signal, SIG_IGN);
     ::signal(SIGCHLD, SIG_DFL);  // were it ignored, no child could be waited for
 
     Arguments globals = parse(words, nullptr);
@@ -75,7 +93,9 @@ int dispatch(const std::vector<std::string>& words, char** argv, int& failure_co
 
     failure_code = command->failure_code;
     if (exposure && command->enters_container) throw Error(*exposure);
-    io::log_debug("running: " + join(words, " "));
+    if (call.globals.has("debug")) io::log_debug("running: " + outline_of(*command, call));
+    // What spec writes is the user's, like any editor's file.
+    if (command->name != "spec") callers_umask = ::umask(0022);
     return command->run(call);
 }
 
@@ -92,6 +112,6 @@ int main(int argc, char** argv) {
         return code;
     } catch (const std::exception& error) {
         io::log_error(error.what());
-        return failure_code;
+        return io::interrupting_signal() != 0 ? 128 + io::interrupting_signal() : failure_code;
     }
 }

@@ -80,6 +80,7 @@ void take_results(Arguments& arguments, const Flag& flag, const CLI::Option& opt
         fail("--{}: expected true or false, got \"{}\"", flag.name, word);
     }
     if (is_on) arguments.flags.emplace_back(flag.name, "");
+    if (!is_on) arguments.switched_off.push_back(flag.name);
 }
 
 // CLI11 leaves unknown flags among the operands.

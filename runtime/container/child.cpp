@@ -1,17 +1,13 @@
 #include "runtime/container/child.hpp"
 
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <csignal>
 
 #include "arch/linux/program.hpp"
-#include "arch/linux/socket.hpp"
 #include "arch/linux/text.hpp"
 #include "arch/linux/timings.hpp"
-#include "libns/id_maps.hpp"
-#include "runtime/io/descriptors.hpp"
 #include "runtime/security/limits.hpp"
 
 namespace sampan::container {
@@ -21,15 +17,6 @@ namespace {
 constexpr int patience_seconds = 200;
 
 const Channel* way_to_runtime = nullptr;
-
-Fd connect_if_named(std::string_view field, const std::string& path) {
-    if (path.empty()) return {};
-    return in_context(field, [&] { return connect_unix(path, SOCK_STREAM); });
-}
-
-void hand_over(std::string_view field, const Fd& socket, std::string_view words, const Fd& file) {
-    if (!send_with_fds(socket, words, {&file, 1})) fail("{}: the other end has closed", field);
-}
 
 // The child's stack holds copies of the runtime's guards, so it must never return or unwind.
 [[noreturn]] void live_as_child(const Child::Steps& steps, const Channel& runtime) noexcept {
@@ -54,58 +41,26 @@ void hand_over(std::string_view field, const Fd& socket, std::string_view words,
 
 }  // namespace
 
-Caller::Caller(const Attachment& attachment, const spec::Config& config)
-    : pid_file(attachment.pid_file),
-      console_socket(connect_if_named("--console-socket", attachment.console_socket)),
-      pidfd_socket(connect_if_named("--pidfd-socket", attachment.pidfd_socket)) {
-    if (config.seccomp && security::notifies(*config.seccomp)) {
-        seccomp_agent =
-            connect_if_named("linux.seccomp.listenerPath", config.seccomp->listener_path);
-    }
-    if (!attachment.is_detached) foreground.emplace(attachment.as_subreaper);
-}
-
-void Caller::take_terminal(Fd master) {
-    if (foreground) return foreground->relay(std::move(master));
-    hand_over("--console-socket", console_socket, "/dev/pts/ptmx", master);
-    console_socket.close();
-}
-
-void Caller::write_pid_file(pid_t pid) const {
-    if (pid_file.empty()) return;
-    in_context("--pid-file", [&] { Dir::current().replace(pid_file, std::to_string(pid), 0666); });
-}
-
-// From outside: a user namespace has no right over the pipes of the host's root.
-void give_away_pipes(const spec::Config& config, const ProcessHandle& process) {
-    if (config.process.terminal) return;
-    std::optional<uid_t> owner = config.process.user.uid;
-    if (config.namespaces.has(ns::Kind::user)) {
-        owner = ns::outside_id(ns::parse_id_map(process.proc().read("uid_map")), *owner);
-    }
-    if (owner && *owner != ::geteuid()) io::give_pipes_to(*owner);
-}
-
 Child::Child(const Container& container, const Plan& plan, Caller& caller, const ns::Procfs& proc,
-             const Steps& steps)
+             const Fd& cgroup, const Steps& steps)
     : container_(container),
       plan_(plan),
       caller_(caller),
-      cloned_(clone(proc, steps)),
+      cloned_(clone(proc, cgroup, steps)),
       guard_(cloned_.pid),
-      handle_(ProcessHandle::of_child(cloned_.pid)) {
+      pidfd_(open_pidfd(cloned_.pid)) {
+    // Whatever else the runtime is waiting for then, it fails with the child's last words.
+    watch_.emplace(pidfd_, [this] {
+        while (!has_hung_up_ && has_child_ended(pid())) next_request(patience_with({}));
+    });
     timings::step_done("clone");
 }
 
-Cloned Child::clone(const ns::Procfs& proc, const Steps& steps) {
+Cloned Child::clone(const ns::Procfs& proc, const Fd& cgroup, const Steps& steps) {
     security::raise_hard_limits(plan_.process().rlimits);
     const std::optional<int> own_score =
         security::exchange_oom_score(plan_.process().oom_score_adj, proc);
-    const Cloned cloned = steps.clone(ends_.second);
-    if (cloned.pid == 0) {
-        channel_.close();
-        live_as_child(steps, ends_.second);
-    }
+    const Cloned cloned = clone_to_live(cgroup, steps);
     ends_.second.close();
     ChildGuard guard(cloned.pid);
     security::exchange_oom_score(own_score, proc);
@@ -113,11 +68,36 @@ Cloned Child::clone(const ns::Procfs& proc, const Steps& steps) {
     return cloned;
 }
 
-void Child::fail_for(const std::string& failure) const {
-    if (!container_.cgroup.has_run_out_of_memory() || container_.record.is_ready) {
-        throw Error(failure);
+// Some kernels kill a child that is cloned into a cgroup, if either that or the parent's own was
+// once killed through cgroup.kill. A plain clone is tried next.
+Cloned Child::clone_to_live(const Fd& cgroup, const Steps& steps) {
+    try {
+        const Cloned cloned = steps.clone(ends_.second, cgroup);
+        if (cloned.pid == 0) {
+            channel_.close();
+            live_as_child(steps, ends_.second);
+        }
+        ChildGuard guard(cloned.pid);
+        if (!container_.record.is_ready) birth_ = birth_of_child(cloned.pid);
+        if (!cloned.is_in_cgroup || !birth_ || !birth_->is_killed) {
+            guard.release();
+            return cloned;
+        }
+    } catch (const Error& error) {
+        if (!cgroup || error.code() != EOWNERDEAD) throw;  // that of a helper
     }
-    fail("linux.resources.memory.limit: the memory limit is too small to start in: {}", failure);
+    return clone_to_live(Fd(), steps);
+}
+
+std::optional<ProcessId> Child::id() const {
+    const std::optional<Birth> birth = birth_ ? birth_ : birth_of_child(pid());
+    return birth ? std::optional(birth->id) : std::nullopt;
+}
+
+void Child::fail_for(const Error& failure) const {
+    if (container_.record.is_ready || !container_.cgroup.has_run_out_of_memory()) throw failure;
+    fail("linux.resources.memory.limit: the memory limit is too small to start in: {}",
+         failure.what());
 }
 
 std::optional<Message> Child::serve(const Deadline& deadline) {
@@ -128,7 +108,7 @@ std::optional<Message> Child::serve(const Deadline& deadline) {
         std::optional<Message> message = channel_.receive();
         if (!message) return std::nullopt;
         switch (message->word) {
-            case Word::failure: fail_for(message->text);
+            case Word::failure: fail_for(Error(message->text));
             case Word::warning: warn("{}", message->text); break;
             case Word::terminal: caller_.take_terminal(std::move(message->fds.at(0))); break;
             case Word::listener: pass_on_listener(message->fds.at(0)); break;
@@ -139,9 +119,13 @@ std::optional<Message> Child::serve(const Deadline& deadline) {
 
 Message Child::next_request(const Deadline& deadline) {
     if (std::optional<Message> request = serve(deadline)) return std::move(*request);
-    const bool has_ended = wait_until_child_ends(pid(), Deadline::in_seconds(10));
-    fail_for(fmt::format("the container's process ended during set-up: {}",
-                         has_ended ? guard_.wait().describe() : "it does not answer"));
+    has_hung_up_ = true;
+    const std::string subject = "the container's process ended during set-up: ";
+    if (!wait_until_child_ends(pid(), Deadline::in_seconds(10))) {
+        fail_for(Error(subject + "it does not answer"));
+    }
+    const Ending ending = guard_.wait();
+    fail_for(Error(subject + ending.describe(), ending.error_code()));
 }
 
 void Child::pass_on_listener(const Fd& listener) {
@@ -158,10 +142,9 @@ void Child::pass_on_listener(const Fd& listener) {
 }
 
 void Child::release(std::string_view pidfd_kind) {
-    give_away_pipes(plan_.config, handle_);
     if (caller_.pidfd_socket) {
-        if (!handle_.pidfd()) fail("--pidfd-socket needs Linux 5.3");
-        hand_over("--pidfd-socket", caller_.pidfd_socket, pidfd_kind, handle_.pidfd());
+        if (!pidfd_) fail("--pidfd-socket needs Linux 5.3");
+        hand_over("--pidfd-socket", caller_.pidfd_socket, pidfd_kind, pidfd_);
     }
     caller_.write_pid_file(pid());
     channel_.send(Word::proceed);
@@ -170,7 +153,13 @@ void Child::release(std::string_view pidfd_kind) {
 void Child::await_program(const Deadline& deadline) {
     if (serve(deadline)) fail("the container's process spoke out of turn");
     let_go();
+    if (caller_.foreground) caller_.foreground->start();
     timings::step_done("wait for the program to start");
+}
+
+void Child::let_go() {
+    watch_.reset();
+    guard_.release();
 }
 
 Deadline patience_with(const std::vector<spec::Hook>& its_hooks) {

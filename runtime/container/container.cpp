@@ -26,6 +26,15 @@ private:
 
 bool has_process(Status status) { return status != Status::creating && status != Status::stopped; }
 
+// Its first process cannot be looked for by pid from another pid namespace, so the cgroup is asked.
+bool runs_out_of_sight(const Container& container) {
+    const state::Record& record = container.record;
+    const bool may_be_elsewhere = record.viewpoint.pid_namespace == 0
+                                      ? record.has_own_pid_namespace
+                                      : record.viewpoint.has_other_pids();
+    return may_be_elsewhere && container.cgroup.is_populated();
+}
+
 }  // namespace
 
 bool Host::is_rootless() const {
@@ -56,11 +65,9 @@ Container Container::open(const Host& host, const std::string& id) {
     return std::move(*container);
 }
 
-bool Container::try_lock() {
-    entry.lock();
-    is_locked_here = true;
+bool Container::refresh() {
     // A record that is ready never changes, but it may have gone.
-    if (record.is_ready) return entry.dir().try_stat(state::file::record).has_value();
+    if (record.is_ready) return !entry.fate().is_removed;
     std::optional<state::Record> latest = entry.read();
     if (!latest) return false;
     record = std::move(*latest);
@@ -68,26 +75,14 @@ bool Container::try_lock() {
     return true;
 }
 
-void Container::lock() {
-    if (!try_lock()) fail_as_unknown(id());
-}
-
-void Container::unlock() {
-    entry.unlock();
-    is_locked_here = false;
-}
-
 std::optional<ProcessHandle> Container::find_init() const {
-    return ProcessHandle::find(record.init);
+    return ProcessHandle::find(record.init, record.viewpoint);
 }
 
 Status Container::status(const std::optional<ProcessHandle>& init) const {
-    if (!record.is_ready) {
-        // Its creator has either finished since the record was read, or died.
-        const bool lives = !is_locked_here && (entry.is_locked() || init);
-        return lives ? Status::creating : Status::stopped;
-    }
-    if (!init) return Status::stopped;
+    // With a process and no creator, that has either just finished or just died.
+    if (!record.is_ready) return init || entry.has_creator() ? Status::creating : Status::stopped;
+    if (!init && !runs_out_of_sight(*this)) return Status::stopped;
     if (cgroup.is_frozen()) return Status::paused;
     return state::is_waiting_at_gate(entry) ? Status::created : Status::running;
 }
@@ -107,38 +102,77 @@ spec::Config Container::config() const {
                               entry.dir().path_of(state::file::config), record.bundle);
 }
 
-void kill(Container& container, int signal, bool all) {
-    const std::optional<ProcessHandle> init = container.find_init();
-    // Without a pid namespace of its own, nothing else would end the other processes.
-    all = all || (signal == SIGKILL && !container.record.has_own_pid_namespace && init);
-    const bool uses_cgroup = all && !container.cgroup.location().members.empty();
-    // SIGKILL does not wait for the lock, whose holder may be waiting for this process.
-    if (!uses_cgroup || signal == SIGKILL) {
-        if (!(init && init->signal(signal)) && !all) fail("container not running");
-        // On cgroup v1 a frozen process does not die.
-        if (signal == SIGKILL && init && container.cgroup.is_frozen()) container.cgroup.thaw();
+Lock::Lock(state::Entry& entry) : entry_(entry) {
+    entry_.lock();
+    is_held_ = is_watching_ = true;
+}
+
+Lock::Lock(Container& container) : Lock(container.entry) {
+    if (!container.refresh()) fail_as_unknown(container.id());
+}
+
+void Lock::release() {
+    entry_.unlock();
+    is_held_ = false;
+}
+
+void Lock::hold_for_delete() {
+    is_deleting_ = true;
+    is_watching_ = !entry_.fate().is_removed;
+}
+
+Deadline Lock::before_sleep(std::vector<pollfd>&) {
+    entry_.unlock();
+    return Deadline::next_look();
+}
+
+void Lock::after_sleep(std::span<const pollfd>, bool is_answered) {
+    if (is_held_) entry_.lock();
+    if (!is_watching_ || (is_answered && !is_held_)) return;
+    const state::Entry::Fate fate = entry_.fate();
+    if (fate.is_removed || (fate.is_condemned && !is_deleting_)) {
+        cancel(fmt::format("container {} was deleted meanwhile", entry_.id()));
     }
-    // This freezes and thaws the cgroup, which must not be half made, paused or passed on
-    // meanwhile.
-    if (uses_cgroup && container.try_lock()) container.cgroup.signal_all(signal);
+}
+
+// It takes no lock: whatever it signals is proved to be the container's as it is signalled.
+void kill(Container& container, int signal, bool all) {
+    const state::Record& record = container.record;
+    const std::optional<ProcessHandle> init = container.find_init();
+    if (!init && record.viewpoint.has_other_pids() && container.cgroup.is_populated()) {
+        fail("container {} runs in another pid namespace, where it must be signalled from",
+             container.id());
+    }
+    // Without a pid namespace of its own, nothing else would end the other processes. With one,
+    // none outlives the first.
+    const bool reaches_all = record.has_own_pid_namespace ? all && init : all || signal == SIGKILL;
+    const bool uses_cgroup = reaches_all && container.cgroup.is_populated();
+    const bool has_reached_init =
+        (!uses_cgroup || signal == SIGKILL) && init && init->signal(signal);
+    if (uses_cgroup) container.cgroup.signal_all(signal);
+    if (!uses_cgroup && !has_reached_init && !all) fail("container not running");
+    if (signal == SIGKILL && init) container.cgroup.let_die();
 }
 
 void pause(Container& container) {
-    container.lock();
+    container.entry.take_turn();
+    const Lock lock(container);
     const Status status = container.status();
     if (!has_process(status) || status == Status::paused) fail("container not running");
     container.cgroup.freeze();
 }
 
 void resume(Container& container) {
-    container.lock();
+    container.entry.take_turn();
+    const Lock lock(container);
     if (container.status() != Status::paused) fail("container not paused");
     container.cgroup.thaw();
 }
 
 void update(Container& container, const spec::Resources& resources,
             const std::optional<spec::IntelRdt>& intel_rdt) {
-    container.lock();
+    container.entry.take_turn();
+    const Lock lock(container);
     if (!has_process(container.status())) fail("container not running");
     if (!resources.device_rules.empty()) warn("devices: update leaves device rules as they are");
     if (intel_rdt) update_resctrl(container.record.resctrl, *intel_rdt);

@@ -27,7 +27,6 @@ struct Container {
     state::Entry entry;
     state::Record record;
     cgroup::Cgroup cgroup;
-    bool is_locked_here = false;
 
     Container(state::Entry its_entry, state::Record its_record);
     // Nothing for an id that is free, or another runtime's.
@@ -35,13 +34,10 @@ struct Container {
     static Container open(const Host& host, const std::string& id);
 
     const std::string& id() const { return entry.id(); }
-    // Waits for other commands that change the container, and takes in what they did.
-    void lock();
-    // The same, but false if one of them deleted it.
-    bool try_lock();
-    void unlock();
+    // Takes in what its creator has recorded since. False if it has been deleted.
+    bool refresh();
 
-    // Nothing once the first process has ended.
+    // Nothing once the first process has ended, or if it is outside the caller's pid namespace.
     std::optional<ProcessHandle> find_init() const;
     Status status() const { return status(find_init()); }
     Status status(const std::optional<ProcessHandle>& init) const;
@@ -49,6 +45,31 @@ struct Container {
     json::Data oci_state(Status status, pid_t pid) const;
     // As it was when the container was created.
     spec::Config config() const;
+};
+
+// Keeps the commands that change a container apart. It is let go for every sleep, so that no hook,
+// reader or container can hold up another command; a wait is cancelled if one of those has deleted
+// the container meanwhile.
+class Lock : Watcher {
+public:
+    explicit Lock(state::Entry& entry);
+    // For a container that must still exist.
+    explicit Lock(Container& container);
+    ~Lock() override { entry_.unlock(); }
+
+    // For a holder that has no more to change. Its waits still hear of a delete.
+    void release();
+    // For a holder that is deleting the container itself, and goes on until the record has gone.
+    void hold_for_delete();
+
+private:
+    Deadline before_sleep(std::vector<pollfd>& watched) override;
+    void after_sleep(std::span<const pollfd> its_own, bool is_answered) override;
+
+    state::Entry& entry_;
+    bool is_held_ = false;
+    bool is_deleting_ = false;
+    bool is_watching_ = false;  // for a delete
 };
 
 [[noreturn]] void fail_as_unknown(const std::string& id);

@@ -12,39 +12,64 @@ namespace {
 
 constexpr int seconds_to_die = 60;
 
-void kill_everything(const Container& container, const std::optional<ProcessHandle>& init) {
+void await_death(const Container& container, const ProcessHandle& init) {
+    const Deadline deadline = Deadline::in_seconds(seconds_to_die);
+    // Each time, since a pause that was under way may freeze it again.
+    do {
+        container.cgroup.let_die();
+        if (init.wait_for_end(Deadline::next_look())) return;
+    } while (!deadline.has_passed());
+    fail("process {} is still alive {} s after SIGKILL", init.pid(), seconds_to_die);
+}
+
+void remove_resources(const Container& container) {
+    const state::Record& record = container.record;
+    const std::optional<ProcessHandle> init = container.find_init();
     // A pid namespace is empty by the time that its first process has ended.
-    const bool ends_with_init = container.record.has_own_pid_namespace && container.record.is_ready;
+    const bool ends_with_init = record.has_own_pid_namespace && record.is_ready &&
+                                (init || container.status(init) == Status::stopped);
     if (init) init->signal(SIGKILL);
     if (!ends_with_init) container.cgroup.kill_all_and_wait();
-    if (!init) return;
-    container.cgroup.let_die();
-    if (!init->wait_for_end(Deadline::in_seconds(seconds_to_die))) {
-        fail("process {} is still alive {} s after SIGKILL", init->pid(), seconds_to_die);
-    }
+    if (init) await_death(container, *init);
+    timings::step_done("kill what is left");
+    container.cgroup.remove(!record.is_ready, !ends_with_init);
+    remove_resctrl(record.resctrl);
+    timings::step_done("remove the cgroups");
 }
 
-void run_poststop_hooks(const Container& container) {
+spec::Hooks saved_hooks(const Container& container) {
     // The config is saved before any hook runs.
     if (!container.record.has_late_hooks || !container.entry.dir().try_stat(state::file::config)) {
-        return;
+        return {};
     }
     try {
-        run_hooks(container, container.config().hooks, &spec::Hooks::poststop, {Status::stopped});
+        return container.config().hooks;
     } catch (const Error& error) {
         warn("hooks.poststop: {}", error.what());
+        return {};
     }
 }
 
-void remove_cgroups(const Container& container) {
-    const bool with_parents = !container.record.is_ready;
+void destroy_locked(Container& container, std::optional<Lock>& lock, const spec::Hooks* hooks) {
+    state::Entry& entry = container.entry;
+    const state::Entry::Fate found = entry.fate();
+    const bool was_deleted = found.is_removed && found.is_condemned;
+    // A creator that was cut short may have made more than that delete could find.
+    if (was_deleted && container.record.is_ready) return;
+    lock->hold_for_delete();
+    entry.condemn();
     try {
-        container.cgroup.remove(with_parents);
+        remove_resources(container);
     } catch (const Error& error) {
-        if (error.code() != EBUSY) throw;
-        container.cgroup.kill_all_and_wait();  // something was put there from outside
-        container.cgroup.remove(with_parents);
+        if (error.code() == ECANCELED && !found.is_removed && entry.fate().is_removed) return;
+        throw;
     }
+    if (was_deleted) return;
+    const spec::Hooks due = hooks != nullptr ? *hooks : saved_hooks(container);
+    entry.remove();
+    lock.reset();
+    timings::step_done("remove the state");
+    run_hooks(container, due, &spec::Hooks::poststop, {Status::stopped});
 }
 
 std::optional<state::Record> read_or_salvage(const state::Entry& entry) {
@@ -52,44 +77,44 @@ std::optional<state::Record> read_or_salvage(const state::Entry& entry) {
         return entry.read();
     } catch (const Error& error) {
         if (error.code() != 0) throw;
-        warn("{}: removing it; the container's processes and cgroups may remain", error.what());
+        warn("{}: the record is damaged, so the container's processes and cgroups may remain",
+             entry.dir().path_of(state::file::record));
         return entry.salvage();
     }
 }
 
 void remove_by_force(state::Entry entry) {
-    std::optional<state::Record> record = read_or_salvage(entry);
-    // Whatever holds the lock may be waiting for this process.
-    if (const auto init = ProcessHandle::find(record ? record->init : ProcessId())) {
-        init->signal(SIGKILL);
-    }
     entry.lock();
-    // Meanwhile a create may have recorded more, or a delete have removed it all.
-    if (!record || !record->is_ready || !entry.dir().try_stat(state::file::record)) {
-        record = entry.salvage();
-    }
+    std::optional<state::Record> record = read_or_salvage(entry);
     if (!record) return entry.remove();
     Container container(std::move(entry), std::move(*record));
     destroy(container);
 }
 
-}  // namespace
-
-void destroy(Container& container) {
-    if (container.record.init.pid == 0) container.cgroup.give_up_if_taken();
-    kill_everything(container, container.find_init());
-    timings::step_done("kill what is left");
-    remove_cgroups(container);
-    remove_resctrl(container.record.resctrl);
-    timings::step_done("remove the cgroups");
-    run_poststop_hooks(container);
-    container.entry.remove();
-    timings::step_done("remove the state");
+void require_deletable(const Container& container) {
+    const state::Record& record = container.record;
+    const Status status = record.is_ready                 ? container.status()
+                          : container.entry.has_creator() ? Status::creating
+                                                          : Status::stopped;
+    if (status != Status::stopped && status != Status::created) {
+        fail("cannot delete container {} that is not stopped: {}", container.id(), name_of(status));
+    }
+    if (record.cgroup.members.empty() && record.viewpoint.has_other_pids()) {
+        fail("cannot delete container {} that may be running in another pid namespace: use --force",
+             container.id());
+    }
 }
 
-void abandon(Container& container) noexcept {
+}  // namespace
+
+void destroy(Container& container, const spec::Hooks* hooks) {
+    std::optional<Lock> lock(std::in_place, container.entry);
+    destroy_locked(container, lock, hooks);
+}
+
+void abandon(Container& container, const spec::Hooks* hooks) noexcept {
     try {
-        if (container.is_locked_here || container.try_lock()) destroy(container);
+        destroy(container, hooks);
     } catch (const std::exception& error) {
         warn("container {} is not yet deleted: {}", container.id(), error.what());
     }
@@ -98,16 +123,13 @@ void abandon(Container& container) noexcept {
 void remove(const Host& host, const std::string& id, bool force) {
     if (force) {
         std::optional<state::Entry> entry = state::Entry::find(host.state_root, id);
-        if (entry) remove_by_force(std::move(*entry));
-        return;
+        return entry ? remove_by_force(std::move(*entry))
+                     : state::set_aside_unless_directory(host.state_root, id);
     }
     Container container = Container::open(host, id);
-    container.lock();
-    const Status status = container.status();
-    if (status == Status::running || status == Status::paused) {
-        fail("cannot delete container {} that is not stopped: {}", id, name_of(status));
-    }
-    destroy(container);
+    std::optional<Lock> lock(std::in_place, container);
+    require_deletable(container);
+    destroy_locked(container, lock, nullptr);
 }
 
 }  // namespace sampan::container

@@ -5,21 +5,11 @@
 namespace sampan::container {
 
 // Kills and removes all that the record names, and the record last, so that it can be repeated.
-// The container is locked.
-void destroy(Container& container);
+// Then it runs the poststop hooks, unless another command got there first. A creator gives the
+// `hooks` that are due, as it cleans up even if the state root has been wiped.
+void destroy(Container& container, const spec::Hooks* hooks = nullptr);
 
 // For a container that has failed to come up. It only warns, so that the first error stands.
-void abandon(Container& container) noexcept;
-
-// Runs `action`, and abandons the container if that fails.
-template <typename Action>
-auto or_abandon(Container& container, const Action& action) {
-    try {
-        return action();
-    } catch (const std::exception&) {
-        abandon(container);
-        throw;
-    }
-}
+void abandon(Container& container, const spec::Hooks* hooks = nullptr) noexcept;
 
 }  // namespace sampan::container

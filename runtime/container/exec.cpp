@@ -31,7 +31,7 @@ Plan plan_for(const Host& host, const Container& container, const Execution& exe
     spec::Config config = container.config();
     config.process = execution.describe(config.process);
     if (const auto objections = objections_to(config.process); !objections.empty()) {
-        throw Error(objections.front());
+        throw Error(objections.front().line());
     }
     timings::step_done("read the config");
     return Plan::make(std::move(config), execution.attachment, state::make_root(host.state_root));
@@ -39,14 +39,12 @@ Plan plan_for(const Host& host, const Container& container, const Execution& exe
 
 // In a helper, which the container cannot see. Its child is seen from its first instant, and so
 // is born non-dumpable, with nothing of the host's open (CVE-2016-9962).
-void go_in(const WayIn& way, const ns::Namespaces& namespaces) {
-    timings::begin_process("helper");
-    cgroup::enter(way.cgroups.task_files);
+void go_in(const WayIn& way, const spec::Config& config) {
     ns::forbid_inspection();
     way.namespaces.join();
     if (way.root) ns::change_root(way.root);
-    if (namespaces.has(ns::Kind::user)) {
-        ns::become_namespace_root();
+    if (config.namespaces.has(ns::Kind::user)) {
+        ns::become_namespace_root({config.process.user.uid, config.process.user.gid});
         ns::forbid_inspection();  // a change of ids lets fs.suid_dumpable decide
     }
     timings::step_done("enter the container");
@@ -54,7 +52,7 @@ void go_in(const WayIn& way, const ns::Namespaces& namespaces) {
 
 [[noreturn]] void live_as_exec(const Plan& plan, const Channel& runtime) {
     const spec::Process& process = plan.process();
-    runtime.await_proceed();  // it is in the v2 cgroup
+    runtime.await_proceed();  // it is in the cgroups
     if (!process.final_exec_cpus.empty() || process.initial_exec_cpus.empty()) {
         set_affinity(process.final_exec_cpus);
     }
@@ -65,6 +63,63 @@ void go_in(const WayIn& way, const ns::Namespaces& namespaces) {
     launch.execute();
 }
 
+// The kernel's limit on processes binds a fork, but not a move.
+void move_into_v1_cgroups(const Container& container, const WayIn& way, pid_t pid) {
+    for (const Fd& tasks : way.cgroups.task_files) {
+        write_all(tasks.get(), std::to_string(pid), "to a v1 cgroup");
+    }
+    const cgroup::Usage pids = container.cgroup.statistics().pids;
+    if (pids.limit == 0 || pids.current <= pids.limit) return;
+    fail_with(EAGAIN, "the container has the {} processes that its limit allows", pids.limit);
+}
+
+// Returns the pid of a process that has run its program.
+pid_t send_in(const Container& container, const ProcessHandle& init, const Plan& plan,
+              Caller& caller, std::span<const std::string> sub_cgroups) {
+    const ns::Namespaces& namespaces = plan.config.namespaces;
+    const ns::Procfs proc = ns::Procfs::of_host();
+    const WayIn way{
+        .cgroups = container.cgroup.entrance(init.pid(), sub_cgroups),
+        .namespaces = ns::OpenNamespaces::of_process(init, namespaces, proc),
+        .root = namespaces.has(ns::Kind::mount) ? Fd() : init.proc().open("root", O_PATH)};
+    const auto require_init = [&] {
+        if (!init.is_alive()) fail("cannot exec in a stopped container");
+    };
+    // A paused container holds the process up for as long as it likes.
+    const DeathWatch watch(init.pidfd(), require_init);
+
+    // The helper enters the cgroups for its child, which is quick, if there is room for two.
+    bool has_room = true;
+    const auto clone = [&](const Channel& runtime, const Fd& cgroup) {
+        const auto prepare = [&](int report) {
+            timings::begin_process("helper");
+            if (has_room) cgroup::enter(way.cgroups.task_files);
+            go_in(way, plan.config);
+            part_from_host(container, plan, proc);
+            close_strays(plan, caller, proc, {runtime.fd(), report});
+        };
+        try {
+            return ns::clone_after(prepare, 0, cgroup);
+        } catch (const Error& error) {
+            if (error.code() != EAGAIN) throw;
+            has_room = false;
+            return ns::clone_after(prepare, 0, Fd());
+        }
+    };
+    Child child(container, plan, caller, proc, way.cgroups.v2_directory,
+                {clone, [&](const Channel& runtime) { live_as_exec(plan, runtime); }});
+    if (!child.was_born_in_cgroup()) container.cgroup.admit(way.cgroups, child.pid());
+    if (!has_room) move_into_v1_cgroups(container, way, child.pid());
+    // A delete that has missed the process may have passed its cgroups on to another container.
+    if (!container.record.has_own_pid_namespace) require_init();
+    join_resctrl(container.record.resctrl, child.pid());
+    child.proceed();
+    child.next_request(Deadline::never());
+    child.release("setns");
+    child.await_program(Deadline::never());
+    return child.pid();
+}
+
 }  // namespace
 
 int exec(const Host& host, const Container& container, const Execution& execution) {
@@ -72,35 +127,24 @@ int exec(const Host& host, const Container& container, const Execution& executio
     const Status status = container.status(init);
     require_running(init ? status : Status::stopped, execution.even_if_paused);
     const Plan plan = plan_for(host, container, execution);
-    const ns::Namespaces& namespaces = plan.config.namespaces;
-    const ns::Procfs proc = ns::Procfs::of_host();
-    const WayIn way{
-        .cgroups = container.cgroup.entrance(container.record.init.pid, execution.sub_cgroups),
-        .namespaces = ns::OpenNamespaces::of_process(init.value(), namespaces, proc),
-        .root = namespaces.has(ns::Kind::mount) ? Fd() : init.value().proc().open("root", O_PATH)};
-    Caller caller(execution.attachment, plan.config);
+    const std::optional<uid_t> owner = host_uid_of(plan.config, &init.value());
+    Caller caller(execution.attachment, plan.config, owner);
+    caller.give_away_pipes(plan.config, owner);
     if (!plan.process().initial_exec_cpus.empty()) set_affinity(plan.process().initial_exec_cpus);
 
-    const auto clone = [&](const Channel& runtime) {
-        const auto prepare = [&](int report) {
-            go_in(way, namespaces);
-            part_from_host(container, plan, proc, {runtime.fd(), report});
-        };
-        return ns::clone_after(prepare, 0, way.cgroups.v2_directory);
-    };
-    Child child(container, plan, caller, proc,
-                {clone, [&](const Channel& runtime) { live_as_exec(plan, runtime); }});
-    if (!child.was_born_in_cgroup()) container.cgroup.admit(way.cgroups, child.pid());
-    // A delete that has missed the process may have passed its cgroups on to another container.
-    if (!container.record.has_own_pid_namespace && !init.value().is_alive()) {
-        fail("cannot exec in a stopped container");
+    pid_t pid = 0;
+    try {
+        pid = send_in(container, init.value(), plan, caller, execution.sub_cgroups);
+    } catch (const Error& error) {
+        const bool may_lack_memory = error.code() == EOWNERDEAD || error.code() == ENOMEM;
+        if (!may_lack_memory || !init.value().is_alive() || container.cgroup.oom_kills() == 0)
+            throw;
+        fail("out of memory: {}: {}", container.cgroup.describe_memory(), error.what());
     }
-    join_resctrl(container.record.resctrl, child.pid());
-    child.proceed();
-    child.next_request(patience_with({}));
-    child.release("setns");
-    child.await_program(patience_with({}));
-    return caller.foreground ? caller.foreground->wait_for(child.pid()).exit_code() : 0;
+    if (!caller.foreground) return 0;
+    const Ending ending = caller.foreground->wait_for(pid);
+    caller.foreground->drain(true);
+    return ending.exit_code();
 }
 
 }  // namespace sampan::container

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "arch/linux/environment.hpp"
 #include "arch/linux/program.hpp"
 #include "arch/linux/timings.hpp"
 #include "runtime/spec/names.hpp"
@@ -14,13 +15,17 @@ void run_hooks(const Container& container, const spec::Hooks& hooks, HookList ki
     if (list.empty()) return;
     const std::string_view name =
         std::ranges::find(spec::hook_kinds, kind, &spec::Named<HookList>::meaning)->name;
-    const Fd bundle = setting.directory != nullptr
-                          ? Fd()
-                          : Dir::current().open_or_errno(container.record.bundle, O_PATH);
+    Fd bundle;
+    if (setting.directory == nullptr) {
+        bundle = Dir::current().open_or_errno(container.record.bundle, O_PATH | O_DIRECTORY);
+        if (!bundle) bundle = Dir::current().open("/", O_PATH);
+    }
+    const bool is_inside = kind == &spec::Hooks::start_container;
     Program program{.input = container.oci_state(setting.status, setting.pid).compact(),
                     .working_directory = bundle ? &bundle : setting.directory,
+                    .umask = is_inside ? std::nullopt : std::optional(callers_umask),
                     // By then the strays are closed, and the seccomp filter is loaded.
-                    .inherits_descriptors = kind == &spec::Hooks::start_container};
+                    .inherits_descriptors = is_inside};
 
     for (std::size_t index = 0; index < list.size(); ++index) {
         const spec::Hook& hook = list[index];
@@ -36,6 +41,11 @@ void run_hooks(const Container& container, const spec::Hooks& hooks, HookList ki
         }
     }
     timings::step_done(name.data());
+}
+
+void run_poststart_hooks(const Container& container, const spec::Hooks& hooks) {
+    run_hooks(container, hooks, &spec::Hooks::poststart,
+              {.status = Status::running, .pid = container.record.init.pid});
 }
 
 }  // namespace sampan::container

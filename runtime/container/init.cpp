@@ -5,7 +5,6 @@
 #include <climits>
 #include <csignal>
 
-#include "arch/linux/environment.hpp"
 #include "arch/linux/memory.hpp"
 #include "arch/linux/timings.hpp"
 #include "libns/network.hpp"
@@ -21,9 +20,14 @@ namespace sampan::container {
 namespace {
 
 // The runtime makes the cgroups meanwhile.
-void make_namespaces(const spec::Config& config, const ns::Procfs& proc, const Channel& runtime) {
+void make_namespaces(const Init& init, const ns::Procfs& proc, const Channel& runtime) {
+    const spec::Config& config = init.plan.config;
     if (config.namespaces.makes(ns::Kind::user)) runtime.await_proceed();  // the id maps
-    ns::make_remaining_namespaces(config.namespaces, proc);
+    ns::make_remaining_namespaces(config.namespaces, proc,
+                                  {config.process.user.uid, config.process.user.gid});
+    // An ordinary user's hooks enter it through /proc, as rootless networks do.
+    const bool is_open = init.has_ordinary_caller && !ns::is_among_strangers(config.namespaces);
+    is_open ? ns::allow_inspection() : ns::forbid_inspection();
     if (config.namespaces.has(ns::Kind::user)) die_with_runtime();
     if (config.namespaces.makes(ns::Kind::network)) ns::bring_up_loopback();
     if (!config.hostname.empty()) ns::set_hostname(config.hostname);
@@ -40,10 +44,19 @@ void enter_cgroups(const spec::Config& config, const Channel& runtime) {
     timings::step_done("enter the cgroups");
 }
 
-Fd ask_for_source(const Channel& runtime, std::size_t index) {
-    const ns::Root view = ns::Root::of_this_process();
-    runtime.send(Word::need_source, {&view.fd(), 1}, std::to_string(index));
-    return std::move(runtime.await_descriptors().at(0));
+void make_working_directory(const ns::Root& root, const std::string& path) {
+    try {
+        in_context("process.cwd", [&] { root.make_dir(path); });
+    } catch (const Error& error) {
+        if (error.code() != EACCES) throw;  // the process's own user may yet get in
+    }
+}
+
+// In a pid namespace that it has joined, the process was born with nothing of the host's open.
+std::optional<ns::Procfs> own_procfs(const spec::Config& config) {
+    if (!config.namespaces.joins(ns::Kind::pid)) return std::nullopt;
+    std::optional<ns::Procfs> proc = ns::Procfs::make_private();
+    return proc ? std::move(*proc) : ns::Procfs::of_host();
 }
 
 // Hooks must see the mounts, and may still write to the root.
@@ -57,15 +70,17 @@ void pause_for_hooks(const Init& init, const ns::Root& root, const Channel& runt
         timings::step_done("wait for the runtime");
     }
     if (config.hooks.create_container.empty()) return;
-    const UmaskGuard mask(0022);
     run_hooks(init.container, config.hooks, &spec::Hooks::create_container,
               {.status = Status::created, .pid = ::getpid(), .directory = &root.fd()});
 }
 
-void build_root(Init& init, const Channel& runtime) {
+void build_root(Init& init, const ns::Procfs& proc, const Channel& runtime) {
     const spec::Config& config = init.plan.config;
-    init.rootfs.ask_for_source = [&](std::size_t index) { return ask_for_source(runtime, index); };
-    ns::Rootfs rootfs(config.filesystem, init.rootfs, init.proc);
+    init.rootfs.ask_runtime = [&](const std::string& request, const Fd& file) {
+        runtime.send(Word::need_source, {&file, 1}, request);
+        return std::move(runtime.await_descriptors().at(0));
+    };
+    ns::Rootfs rootfs(config.filesystem, init.rootfs, proc);
     rootfs.mount_all();
     timings::step_done("mount");
     rootfs.make_devices();
@@ -74,10 +89,8 @@ void build_root(Init& init, const Channel& runtime) {
     if (config.process.terminal) {
         rootfs.bind_console(attach_terminal(rootfs.root(), config.process, runtime));
     }
-    for (const auto& [path, value] : config.sysctls) ns::set_sysctl(init.proc, path, value);
-    if (config.process.cwd != "/") {
-        in_context("process.cwd", [&] { rootfs.root().make_dir(config.process.cwd); });
-    }
+    for (const auto& [path, value] : config.sysctls) ns::set_sysctl(proc, path, value);
+    if (config.process.cwd != "/") make_working_directory(rootfs.root(), config.process.cwd);
     rootfs.seal();
     timings::step_done("sysctls, read-only paths, masks");
     rootfs.enter();
@@ -92,7 +105,7 @@ void end_on_signals() {
 }
 
 bool may_shed_memory(const Plan& plan) {
-    if (!plan.config.seccomp || !plan.loads_filter_early()) return true;
+    if (!plan.config.seccomp || !loads_filter_early(plan.config)) return true;
     const spec::Seccomp& profile = *plan.config.seccomp;
     return security::always_allows(profile, "madvise") && security::always_allows(profile, "brk");
 }
@@ -110,14 +123,24 @@ bool may_shed_memory(const Plan& plan) {
 
 }  // namespace
 
+Cloned clone_init(Init& init, const Channel& runtime, const Fd& cgroup) {
+    return ns::spawn(init.plan.config.namespaces, init.proc, cgroup, [&](int report) {
+        check(::fchdir(ns::Root::of_this_process().fd().get()), "leave the caller's directory");
+        close_strays(init.plan, init.caller, init.proc, {runtime.fd(), init.gate.get(), report});
+    });
+}
+
 void live_as_init(Init& init, const Channel& runtime) {
-    make_namespaces(init.plan.config, init.proc, runtime);
+    const std::optional<ns::Procfs> own = own_procfs(init.plan.config);
+    const ns::Procfs& proc = own ? *own : init.proc;
+    make_namespaces(init, proc, runtime);
     enter_cgroups(init.plan.config, runtime);
-    build_root(init, runtime);
-    part_from_host(init.container, init.plan, init.proc, {runtime.fd(), init.gate.get()});
+    build_root(init, proc, runtime);
+    part_from_host(init.container, init.plan, proc);
+    close_strays(init.plan, init.caller, proc, {runtime.fd(), init.gate.get()});
 
     if (init.gate) end_on_signals();
-    const Launch launch(init.plan, runtime);
+    const Launch launch(init.plan, runtime, init.has_ordinary_caller);
     if (init.gate && may_shed_memory(init.plan)) shed_memory();
     launch.await_release();
     if (!init.gate) start_program(init, launch);

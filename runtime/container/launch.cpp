@@ -10,6 +10,7 @@
 #include "arch/linux/program.hpp"
 #include "arch/linux/text.hpp"
 #include "arch/linux/timings.hpp"
+#include "libns/spawn.hpp"
 #include "runtime/container/diagnosis.hpp"
 #include "runtime/container/scheduling.hpp"
 #include "runtime/io/descriptors.hpp"
@@ -76,8 +77,7 @@ std::string explain_exec_failure(int code, const std::string& path, const std::s
 
 }  // namespace
 
-void part_from_host(const Container& container, const Plan& plan, const ns::Procfs& proc,
-                    std::initializer_list<int> kept) {
+void part_from_host(const Container& container, const Plan& plan, const ns::Procfs& proc) {
     const spec::Process& process = plan.process();
     if (container.record.has_own_keyring) {
         security::join_container_keyring(container.id(), process.selinux_label, proc);
@@ -86,8 +86,13 @@ void part_from_host(const Container& container, const Plan& plan, const ns::Proc
     if (!is_annotated(plan.config, "run.oci.keep_original_groups")) {
         security::set_groups(process.user, proc);
     }
-    io::close_strays(proc, plan.inherited_fds, kept);
     timings::step_done("keyring, labels, groups");
+}
+
+void close_strays(const Plan& plan, Caller& caller, const ns::Procfs& proc, std::vector<int> kept) {
+    caller.pass_streams();
+    kept.insert(kept.end(), plan.inherited_fds.begin(), plan.inherited_fds.end());
+    io::close_strays(proc, std::move(kept));
 }
 
 Fd attach_terminal(const ns::Root& root, const spec::Process& process, const Channel& runtime) {
@@ -97,7 +102,8 @@ Fd attach_terminal(const ns::Root& root, const spec::Process& process, const Cha
     return std::move(terminal.peer);
 }
 
-Launch::Launch(const Plan& plan, const Channel& runtime) : plan_(plan), runtime_(runtime) {
+Launch::Launch(const Plan& plan, const Channel& runtime, bool lets_owner_in)
+    : plan_(plan), runtime_(runtime) {
     const spec::Process& process = plan.process();
     const auto set_limits = [&](bool of_processes) {
         for (const spec::Rlimit& limit : process.rlimits) {
@@ -115,6 +121,7 @@ Launch::Launch(const Plan& plan, const Channel& runtime) : plan_(plan), runtime_
         credentials_.emplace(process, plan.filter.has_value());
         if (!is_in_cwd) enter_directory(root, process.cwd);
     }
+    if (lets_owner_in) ns::allow_inspection();
     path_ = find_program(process);
     argv_ = as_argv(process.args);
     envp_ = as_argv(env_);
@@ -122,7 +129,7 @@ Launch::Launch(const Plan& plan, const Channel& runtime) : plan_(plan), runtime_
     check(::prctl(PR_SET_PDEATHSIG, 0), "outlive the runtime");
     set_limits(false);  // after the last open
     timings::step_done("take the process's rights");
-    if (plan.loads_filter_early()) load_filter();
+    if (loads_filter_early(plan.config)) load_filter();
 }
 
 void Launch::load_filter() const {
@@ -139,7 +146,7 @@ void Launch::await_release() const {
 }
 
 void Launch::confine() const {
-    if (!plan_.loads_filter_early()) load_filter();
+    if (!loads_filter_early(plan_.config)) load_filter();
 }
 
 void Launch::execute() const {

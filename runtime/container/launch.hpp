@@ -5,6 +5,7 @@
 
 #include "libns/procfs.hpp"
 #include "libns/root.hpp"
+#include "runtime/container/caller.hpp"
 #include "runtime/container/channel.hpp"
 #include "runtime/container/container.hpp"
 #include "runtime/container/plan.hpp"
@@ -12,10 +13,11 @@
 
 namespace sampan::container {
 
-// Does all that still needs the host's /proc, and then closes every descriptor of sampan's but
-// `kept`. The objects that owned them must not be used again.
-void part_from_host(const Container& container, const Plan& plan, const ns::Procfs& proc,
-                    std::initializer_list<int> kept);
+// Does all that still needs a /proc that can be trusted.
+void part_from_host(const Container& container, const Plan& plan, const ns::Procfs& proc);
+// Takes the process's standard streams, and closes every descriptor of sampan's but `kept`. The
+// objects that owned them must not be used again.
+void close_strays(const Plan& plan, Caller& caller, const ns::Procfs& proc, std::vector<int> kept);
 
 // Gives the caller a new terminal of the root's, whose master goes to the runtime. Returns the
 // peer.
@@ -24,8 +26,9 @@ Fd attach_terminal(const ns::Root& root, const spec::Process& process, const Cha
 class Launch {
 public:
     // Gives up the caller's privileges, finds the program, and loads a filter that cannot wait.
-    // "/" is the container's root.
-    Launch(const Plan& plan, const Channel& runtime);
+    // "/" is the container's root. With `lets_owner_in`, the user who runs sampan can then enter
+    // the process's namespaces, as it could once the program runs.
+    Launch(const Plan& plan, const Channel& runtime, bool lets_owner_in = false);
     Launch(const Launch&) = delete;
     Launch& operator=(const Launch&) = delete;
 

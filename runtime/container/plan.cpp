@@ -11,17 +11,6 @@
 namespace sampan::container {
 namespace {
 
-// Podman may count the same descriptors in both ways.
-unsigned count_passed_on(const Attachment& attachment) {
-    const unsigned count = io::count_inherited(attachment.listen_fds + attachment.preserved_fds);
-    if (count < std::max(attachment.listen_fds, attachment.preserved_fds)) {
-        fail("{}: descriptor {} is not open",
-             count < attachment.preserved_fds ? "--preserve-fds" : "LISTEN_FDS",
-             io::standard_streams + count);
-    }
-    return count;
-}
-
 void announce_listen_fds(std::vector<std::string>& env, unsigned count) {
     env.push_back(fmt::format("LISTEN_FDS={}", count));
     if (const char* names = std::getenv("LISTEN_FDNAMES")) {
@@ -48,8 +37,9 @@ void require_fit_console(const spec::Process& process, const Attachment& attachm
 
 Plan Plan::make(spec::Config config, const Attachment& attachment, const Dir& state_root) {
     require_fit_console(config.process, attachment);
+    // Podman counts up to the highest that it passes, and may count the same ones in both ways.
     Plan plan{.config = std::move(config),
-              .inherited_fds = count_passed_on(attachment),
+              .inherited_fds = io::find_inherited(attachment.listen_fds + attachment.preserved_fds),
               .announces_listen_fds = attachment.listen_fds > 0};
     if (plan.announces_listen_fds) {
         announce_listen_fds(plan.config.process.env, attachment.listen_fds);
@@ -61,8 +51,9 @@ Plan Plan::make(spec::Config config, const Attachment& attachment, const Dir& st
     return plan;
 }
 
-bool Plan::loads_filter_early() const {
-    return config.seccomp && (!process().no_new_privileges || security::notifies(*config.seccomp));
+bool loads_filter_early(const spec::Config& config) {
+    return config.seccomp &&
+           (!config.process.no_new_privileges || security::notifies(*config.seccomp));
 }
 
 bool is_annotated(const spec::Config& config, std::string_view key) {

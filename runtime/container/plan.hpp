@@ -26,15 +26,16 @@ void require_fit_console(const spec::Process& process, const Attachment& attachm
 struct Plan {
     spec::Config config;  // for exec, with the new process in place of the first
     std::optional<security::SeccompFilter> filter;
-    unsigned inherited_fds = 0;  // after the standard streams
+    std::vector<int> inherited_fds;  // after the standard streams
     bool announces_listen_fds = false;
 
     static Plan make(spec::Config config, const Attachment& attachment, const Dir& state_root);
 
     const spec::Process& process() const { return config.process; }
-    // Without no_new_privs the filter takes a privilege, and a listener must reach the runtime.
-    bool loads_filter_early() const;
 };
+
+// Without no_new_privs the filter takes a privilege, and a listener must reach the runtime.
+bool loads_filter_early(const spec::Config& config);
 
 // Whether the annotation is there, and neither "0" nor "false".
 bool is_annotated(const spec::Config& config, std::string_view key);

@@ -104,8 +104,13 @@ void join_resctrl(const state::ResctrlGroups& groups, pid_t pid) {
 }
 
 void remove_resctrl(const state::ResctrlGroups& groups) {
-    if (!groups.monitor.empty()) Dir::current().try_remove_dir(groups.monitor);
-    if (groups.owns_control) Dir::current().try_remove_dir(groups.control);
+    // The container's processes have ended, so a group that has any is someone else's by now.
+    const auto remove = [](const std::string& group) {
+        if (!Dir::current().try_read(join_path(group, "tasks")).value_or("").empty()) return;
+        Dir::current().try_remove_dir(group);
+    };
+    if (!groups.monitor.empty()) remove(groups.monitor);
+    if (groups.owns_control) remove(groups.control);
 }
 
 }  // namespace sampan::container

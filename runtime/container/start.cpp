@@ -1,5 +1,3 @@
-#include "runtime/container/start.hpp"
-
 #include "arch/linux/timings.hpp"
 #include "runtime/container/child.hpp"
 #include "runtime/container/destroy.hpp"
@@ -21,26 +19,31 @@ void require_created(Status status) {
 
 }  // namespace
 
-void finish_start(Container& container, const spec::Hooks& hooks) {
-    container.unlock();  // a hook may well call sampan
-    run_hooks(container, hooks, &spec::Hooks::poststart,
-              {.status = Status::running, .pid = container.record.init.pid});
-}
-
 void start(Container& container) {
-    container.lock();
+    std::optional<Lock> lock(std::in_place, container);
     const std::optional<ProcessHandle> init = container.find_init();
     require_created(container.status(init));
+    constexpr std::string_view too_late =
+        "cannot start a container that has stopped, or is running already";
+    const Fd gate = state::take_gate(container.entry);
+    if (!gate) fail("{}", too_late);
     const spec::Hooks hooks =
         container.record.has_late_hooks ? container.config().hooks : spec::Hooks();
     const std::optional<io::NotifyRelay> notify = io::NotifyRelay::listen(container.entry);
-    const bool has_started = or_abandon(container, [&] {
-        if (!state::open_gate(container.entry, patience_with(hooks.start_container))) return false;
+    lock->release();
+
+    bool has_started = false;
+    try {
+        has_started = state::open_gate(container.entry, gate, patience_with(hooks.start_container));
         timings::step_done("wait for the program to start");
-        finish_start(container, hooks);
-        return true;
-    });
-    if (!has_started) fail("cannot start a container that has stopped, or is running already");
+        if (has_started) run_poststart_hooks(container, hooks);
+    } catch (const std::exception&) {
+        lock.reset();
+        abandon(container);
+        throw;
+    }
+    lock.reset();
+    if (!has_started) fail("{}", too_late);
     if (notify && init) notify->wait_for(*init);
 }
 

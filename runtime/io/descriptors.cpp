@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <utility>
 
 #include "arch/linux/calls.hpp"
 #include "arch/linux/dir.hpp"
@@ -15,15 +16,13 @@
 namespace sampan::io {
 namespace {
 
-constexpr auto streams = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
-
 // False if the kernel lacks the call.
-bool close_gaps(unsigned first, std::vector<int> kept) {
+bool close_gaps(const std::vector<int>& kept) {
     const auto close_range = [](unsigned from, unsigned to) {
         const std::optional<long> result = later_call("close_range", from, to, 0);
         return result && check(*result, "close descriptors") == 0;
     };
-    std::ranges::sort(kept);
+    unsigned first = standard_streams;
     for (const int number : kept) {
         if (number < static_cast<int>(first)) continue;
         const auto next = static_cast<unsigned>(number);
@@ -43,35 +42,35 @@ void fill_closed_standard_streams() {
     }
 }
 
-unsigned count_inherited(unsigned most) {
-    for (unsigned count = 0; count < most; ++count) {
+std::vector<int> find_inherited(unsigned count) {
+    std::vector<int> inherited;
+    for (int number = standard_streams; std::cmp_less(number, standard_streams + count); ++number) {
+        const int flags = ::fcntl(number, F_GETFD);
+        if (flags < 0 && errno != EBADF) fail_with(errno, "examine descriptor {}", number);
         // All of sampan's own are close-on-exec.
-        const int flags = ::fcntl(static_cast<int>(standard_streams + count), F_GETFD);
-        if (flags < 0 || (flags & FD_CLOEXEC) != 0) return count;
+        if (flags == 0) inherited.push_back(number);
     }
-    return most;
+    return inherited;
 }
 
-void close_strays(const ns::Procfs& proc, unsigned inherited, std::initializer_list<int> kept) {
-    const unsigned first = standard_streams + inherited;
-    if (close_gaps(first, kept)) return;
+void close_strays(const ns::Procfs& proc, std::vector<int> kept) {
+    std::ranges::sort(kept);
+    if (close_gaps(kept)) return;
     for (const int number : proc.open_descriptors()) {
-        if (number >= static_cast<int>(first) && std::ranges::count(kept, number) == 0) {
-            ::close(number);
-        }
+        if (number > STDERR_FILENO && !std::ranges::binary_search(kept, number)) ::close(number);
     }
 }
 
-void give_pipes_to(uid_t owner) {
-    for (const int stream : streams) {
-        struct statfs filesystem {};
-        check(::fstatfs(stream, &filesystem), "examine descriptor {}", stream);
-        if (filesystem.f_type != PIPEFS_MAGIC) continue;
-        // Without the right to, the stream itself still works.
-        if (::fchown(stream, owner, static_cast<gid_t>(-1)) < 0 && errno != EPERM &&
-            errno != EINVAL) {
-            fail_with(errno, "give descriptor {} to user {}", stream, owner);
-        }
+bool is_anonymous_pipe(int fd) {
+    struct statfs filesystem {};
+    check(::fstatfs(fd, &filesystem), "examine descriptor {}", fd);
+    return filesystem.f_type == PIPEFS_MAGIC;
+}
+
+void give_pipe_to(int pipe, uid_t owner) {
+    // Without the right to, the stream itself still works.
+    if (::fchown(pipe, owner, static_cast<gid_t>(-1)) < 0 && errno != EPERM && errno != EINVAL) {
+        fail_with(errno, "give descriptor {} to user {}", pipe, owner);
     }
 }
 

@@ -1,25 +1,28 @@
 // The descriptors that a container's process inherits.
 #pragma once
 
+#include <array>
 #include <initializer_list>
+#include <vector>
 
 #include "libns/procfs.hpp"
 #include "libns/root.hpp"
 
 namespace sampan::io {
 
-inline constexpr unsigned standard_streams = 3;
+inline constexpr std::array<int, 3> streams{0, 1, 2};
+inline constexpr unsigned standard_streams = streams.size();
 
 // So that no file that sampan opens is taken for one of them.
 void fill_closed_standard_streams();
-// How many descriptors in a row after the standard streams came from the caller, up to `most`.
-unsigned count_inherited(unsigned most);
-// Closes all but the standard streams, the `inherited` ones after them, and `kept`.
-void close_strays(const ns::Procfs& proc, unsigned inherited, std::initializer_list<int> kept);
+// Of the `count` descriptors after the standard streams, those that came from the caller.
+std::vector<int> find_inherited(unsigned count);
+// Closes all but the standard streams and `kept`.
+void close_strays(const ns::Procfs& proc, std::vector<int> kept);
 
-// Lets the container's user reopen /dev/stdout and its kin. Only pipes change owner: anything
-// else is a file of the host's.
-void give_pipes_to(uid_t owner);
+bool is_anonymous_pipe(int fd);
+// Lets a user open the pipe anew, as /dev/stdout or its kin, if sampan has the right to.
+void give_pipe_to(int pipe, uid_t owner);
 // Through a stream that is the host's /dev/null, the container could change that file's mode.
 void replace_null_streams(const ns::Root& root);
 

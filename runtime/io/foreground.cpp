@@ -1,57 +1,106 @@
 #include "runtime/io/foreground.hpp"
 
+#include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/prctl.h>
-#include <sys/signalfd.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <csignal>
 
 #include "arch/linux/error.hpp"
+#include "libns/devices.hpp"
+#include "libns/place.hpp"
+#include "runtime/io/descriptors.hpp"
 
 namespace sampan::io {
+namespace {
 
-Foreground::Foreground(bool as_subreaper) {
+// A program opens /dev/stdout anew, with its own rights. That fails on a socket and on what another
+// user owns, truncates a log, and lets the program at a file or terminal of the host's. Only the
+// user's own pipe is free of all that, and the null device, which is replaced inside.
+bool is_safe_to_pass(int stream, const struct stat& status, std::optional<uid_t> owner) {
+    if (ns::is_device(status, S_IFCHR, ns::null_device)) return true;
+    return S_ISFIFO(status.st_mode) && status.st_uid == owner && is_anonymous_pipe(stream) &&
+           (check(::fcntl(stream, F_GETFL), "examine descriptor {}", stream) & O_NONBLOCK) == 0;
+}
+
+}  // namespace
+
+Foreground::Foreground(Signals& signals, bool as_subreaper) : signals_(signals) {
     if (as_subreaper) check(::prctl(PR_SET_CHILD_SUBREAPER, 1), "become a subreaper");
-    sigset_t forwarded;
-    ::sigfillset(&forwarded);
-    // These tell of sampan's own reads and writes.
-    for (const int own : {SIGPIPE, SIGTTIN, SIGTTOU}) ::sigdelset(&forwarded, own);
-    check(::sigprocmask(SIG_BLOCK, &forwarded, nullptr), "block signals");
-    signals_ = Fd(check(::signalfd(-1, &forwarded, SFD_CLOEXEC), "watch for signals"));
 }
 
-std::optional<Ending> Foreground::take_signal(pid_t child) const {
-    signalfd_siginfo info{};
-    check(retry([&] { return ::read(signals_.get(), &info, sizeof info); }), "read a signal");
-    const auto signal = static_cast<int>(info.ssi_signo);
-    if (signal == SIGCHLD) {
-        while (const std::optional<Reaped> reaped = reap_any_ended_child()) {
-            if (reaped->pid == child) return reaped->ending;
+void Foreground::interpose_pipes(std::span<const int> among, std::optional<uid_t> owner) {
+    struct stat output {};
+    for (const int stream : among) {
+        struct stat status {};
+        check(::fstat(stream, &status), "examine descriptor {}", stream);
+        if (stream == STDOUT_FILENO) output = status;
+        if (is_safe_to_pass(stream, status, owner)) continue;
+        Fd& its_end = its_ends_.at(static_cast<std::size_t>(stream));
+        // What goes to one file keeps its order.
+        if (stream == STDERR_FILENO && its_ends_[1] && ns::is_same_file(status, output)) {
+            its_end = its_ends_[1].duplicate();
+            continue;
         }
-    } else if (signal == SIGWINCH && terminal_) {
-        terminal_->copy_size();
-    } else {
-        ::kill(child, signal);  // it has not been reaped, so the pid is still its own
+        Pipe pipe = make_pipe();
+        // Only through /proc/PID/fd can it be opened, so this admits the container's users alone.
+        check(::fchmod(pipe.reader.get(), 0666), "open a pipe to all");
+        if (owner) give_pipe_to(pipe.reader.get(), *owner);
+        if (stream == STDIN_FILENO) std::swap(pipe.reader, pipe.writer);
+        its_end = std::move(pipe.writer);
+        relay_.join_pipe(stream, std::move(pipe.reader));
     }
-    return std::nullopt;
 }
 
-Ending Foreground::wait_for(pid_t child) {
-    constexpr pollfd nothing{.fd = -1};
-    std::optional<Ending> ending;
-    while (!ending) {
-        const auto ends = terminal_ ? terminal_->interests() : std::array{nothing, nothing};
-        std::array<pollfd, 4> watched{{{.fd = signals_.get(), .events = POLLIN},
-                                       {.fd = notify_ ? notify_->fd() : -1, .events = POLLIN},
-                                       ends[0],
-                                       ends[1]}};
-        Deadline::never().wait(watched);
-        if (terminal_) terminal_->serve(watched[2], watched[3]);
-        if (notify_ && watched[1].revents != 0) notify_->serve(::getpid());
-        if (watched[0].revents != 0) ending = take_signal(child);
+int Foreground::descriptor_for(int stream) const {
+    const Fd& its_end = its_ends_.at(static_cast<std::size_t>(stream));
+    return its_end ? its_end.get() : stream;
+}
+
+void Foreground::take_streams() {
+    for (int stream = 0; Fd & its_end : its_ends_) {
+        if (its_end) check(::dup2(its_end.get(), stream), "replace descriptor {}", stream);
+        its_end.close();
+        ++stream;
     }
-    if (terminal_) terminal_->drain();
-    terminal_.reset();
+}
+
+void Foreground::start() {
+    its_ends_ = {};
+    relay_.start();
+}
+
+Ending Foreground::wait_for(pid_t child, const std::optional<NotifyRelay>& notify) {
+    // Until it is reaped, the child's pid is its own.
+    std::optional<Ending> ending;
+    signals_.pass_to([&](int signal) {
+        if (signal == SIGCHLD) {
+            while (const std::optional<Reaped> reaped = reap_any_ended_child()) {
+                if (reaped->pid == child) ending = reaped->ending;
+            }
+        } else if (signal == SIGWINCH && relay_.has_terminal()) {
+            relay_.copy_size();
+        } else if (!ending) {
+            ::kill(child, signal);
+        }
+    });
+    const struct WindDown {
+        Signals& signals;
+        ~WindDown() { signals.wind_down(); }
+    } wind_down{signals_};
+
+    bool was_hung_up = false;
+    while (!ending) {
+        // A hang-up would end it, were it not the first process of a pid namespace.
+        if (relay_.take_hang_up() && leaves_to_default(child, SIGHUP)) {
+            was_hung_up = ::kill(child, SIGKILL) == 0;
+        }
+        pollfd message{.fd = notify ? notify->fd() : -1, .events = POLLIN};
+        if (Deadline::never().sleep({&message, 1}) && notify) notify->serve(::getpid());
+    }
+    if (was_hung_up && ending->by_signal) ending->number = SIGHUP;
     return *ending;
 }
 

@@ -1,30 +1,39 @@
 #pragma once
 
-#include <optional>
+#include <array>
 
 #include "arch/linux/process.hpp"
 #include "runtime/io/notify.hpp"
 #include "runtime/io/relay.hpp"
+#include "runtime/io/signals.hpp"
 
 namespace sampan::io {
 
 // Standing in for a container's process until it ends.
 class Foreground {
 public:
-    // From here on, signals wait to be passed on. A subreaper adopts the process's orphans.
-    explicit Foreground(bool as_subreaper);
+    // A subreaper adopts the process's orphans.
+    Foreground(Signals& signals, bool as_subreaper);
 
-    void relay(Fd terminal) { terminal_.emplace(std::move(terminal)); }
-    void relay(std::optional<NotifyRelay> notify) { notify_ = std::move(notify); }
+    // Puts a pipe in the place of each stream `among` these that is not safe to give to a process
+    // of the user `owner`, as the host knows it.
+    void interpose_pipes(std::span<const int> among, std::optional<uid_t> owner);
+    // What the process is to have as `stream`.
+    int descriptor_for(int stream) const;
+    // For that process, before it closes the rest.
+    void take_streams();
 
-    Ending wait_for(pid_t child);
+    void relay_terminal(Fd master) { relay_.join_terminal(std::move(master)); }
+    // For when the program runs.
+    void start();
+    Ending wait_for(pid_t child, const std::optional<NotifyRelay>& notify = std::nullopt);
+    // See Relay::drain.
+    void drain(bool to_end) { relay_.drain(to_end, signals_.was_asked_to_end()); }
 
 private:
-    std::optional<Ending> take_signal(pid_t child) const;
-
-    Fd signals_;
-    std::optional<TerminalRelay> terminal_;
-    std::optional<NotifyRelay> notify_;
+    Signals& signals_;
+    Relay relay_;
+    std::array<Fd, 3> its_ends_;
 };
 
 }  // namespace sampan::io

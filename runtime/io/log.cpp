@@ -2,8 +2,10 @@
 
 #include <unistd.h>
 
+#include "arch/linux/deadline.hpp"
 #include "arch/linux/dir.hpp"
 #include "arch/linux/error.hpp"
+#include "runtime/io/signals.hpp"
 #include "runtime/io/timestamp.hpp"
 #include "runtime/spec/json.hpp"
 
@@ -34,6 +36,12 @@ using Layout = std::string (*)(std::string_view level, std::string_view message)
 // False if the line was lost, which there is nowhere to report.
 bool write_line(int fd, Layout layout, std::string_view level, std::string_view message) noexcept {
     try {
+        // Once sampan has been asked to end, it waits for no reader.
+        pollfd room{.fd = fd, .events = POLLOUT};
+        if (::poll(&room, 1, 0) == 0) {
+            if (interrupting_signal() != 0) return false;
+            Deadline::never().wait({&room, 1});
+        }
         write_all(fd, layout(level, message), "the log");
         return true;
     } catch (const std::exception&) {

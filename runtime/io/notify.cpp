@@ -63,6 +63,7 @@ bool NotifyRelay::serve(pid_t main_pid) const {
         send_with_fds(manager, fmt::format("MAINPID={}\n", main_pid), {});
         wait_until_read(manager);
     } catch (const Error& error) {
+        if (error.code() == ECANCELED) throw;
         warn("NOTIFY_SOCKET: {}", error.what());
     }
     return true;
@@ -72,8 +73,10 @@ void NotifyRelay::wait_for(const ProcessHandle& init) const {
     const pid_t pid = init.pid();
     for (bool is_alive = true; is_alive;) {
         is_alive = init.is_alive();
-        while (Deadline::in_milliseconds(is_alive ? 100 : 0).wait(fd(), POLLIN)) {
+        const Deadline look = is_alive ? Deadline::next_look() : Deadline::in_seconds(0);
+        while (look.wait(fd(), POLLIN)) {
             if (serve(pid)) return;
+            if (is_alive && look.has_passed()) break;
         }
     }
 }

@@ -4,101 +4,179 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "arch/linux/deadline.hpp"
+#include <algorithm>
+#include <csignal>
+#include <ctime>
+
 #include "arch/linux/error.hpp"
 
 namespace sampan::io {
 namespace {
 
-constexpr std::size_t chunk_size = 16384;
+constexpr std::size_t chunk_size = 65536;
+// What a pipe can be made to hold, and far more than a terminal does.
+constexpr std::uint64_t most_buffered = 1 << 20;
 
-// The container must not be held up by a reader that has gone, so what cannot be written is lost.
-void write_output(std::string_view bytes) {
-    while (!bytes.empty()) {
-        const ssize_t size =
-            retry([&] { return ::write(STDOUT_FILENO, bytes.data(), bytes.size()); });
-        if (size >= 0) {
-            bytes.remove_prefix(static_cast<std::size_t>(size));
-        } else if (errno != EAGAIN || !Deadline::never().wait(STDOUT_FILENO, POLLOUT)) {
-            return;
-        }
-    }
+timer_t make_alarm() {
+    // SIGPIPE is the one signal that sampan neither forwards nor heeds.
+    struct sigaction action {};
+    action.sa_handler = [](int) {};
+    sigset_t only;
+    ::sigemptyset(&only);
+    ::sigaddset(&only, SIGPIPE);
+    sigevent event{};
+    event.sigev_notify = SIGEV_SIGNAL;
+    event.sigev_signo = SIGPIPE;
+    timer_t timer{};
+    check(::sigaction(SIGPIPE, &action, nullptr), "make a timer");
+    check(::sigprocmask(SIG_UNBLOCK, &only, nullptr), "make a timer");
+    check(::timer_create(CLOCK_MONOTONIC, &event, &timer), "make a timer");
+    return timer;
+}
+
+// sampan shares its streams with its caller, and so must not make them non-blocking. Even after a
+// poll a call on one may block, and a timer cuts it short.
+template <typename Call>
+ssize_t without_blocking(const Call& call) {
+    static const timer_t alarm = make_alarm();
+    constexpr timespec moment{.tv_sec = 0, .tv_nsec = 20'000'000};
+    constexpr itimerspec on{moment, moment}, off{};
+    check(::timer_settime(alarm, 0, &on, nullptr), "set a timer");
+    const ssize_t result = call();
+    const int code = errno;
+    check(::timer_settime(alarm, 0, &off, nullptr), "set a timer");
+    errno = code;
+    return result;
+}
+
+bool must_try_again(ssize_t result) { return result < 0 && (errno == EAGAIN || errno == EINTR); }
+
+// What is typed then is the shell's, and reading it would stop sampan.
+bool is_in_background() {
+    const pid_t group = ::tcgetpgrp(STDIN_FILENO);
+    return group > 0 && group != ::getpgrp();
 }
 
 }  // namespace
 
-TerminalRelay::TerminalRelay(Fd master) : master_(std::move(master)) {
-    check(::fcntl(master_.get(), F_SETFL, O_NONBLOCK), "set up the container's terminal");
+Relay::~Relay() {
+    if (host_settings_) ::tcsetattr(STDIN_FILENO, TCSANOW, &*host_settings_);
+}
+
+void Relay::join_pipe(int stream, Fd end) {
+    end.set_blocking(false);
+    pumps_.push_back({stream, std::move(end)});
+}
+
+void Relay::join_terminal(Fd master) {
     // Line ends are for our own output to translate, if that is a terminal.
     termios settings{};
-    check(::tcgetattr(master_.get(), &settings), "examine the container's terminal");
+    check(::tcgetattr(master.get(), &settings), "examine the container's terminal");
     settings.c_oflag &= ~tcflag_t{ONLCR};
-    check(::tcsetattr(master_.get(), TCSANOW, &settings), "set up the container's terminal");
-
+    check(::tcsetattr(master.get(), TCSANOW, &settings), "set up the container's terminal");
+    // Or the master would seem to end whenever the program closes its terminal.
+    peer_ = Fd(check(::ioctl(master.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC),
+                     "open the container's terminal"));
+    join_pipe(STDOUT_FILENO, master.duplicate());
+    join_pipe(STDIN_FILENO, std::move(master));
     for (const int stream : {STDERR_FILENO, STDOUT_FILENO, STDIN_FILENO}) {
         if (::isatty(stream) != 0) host_terminal_ = stream;
     }
     copy_size();
-    if (::tcgetattr(STDIN_FILENO, &settings) < 0) return;
+}
+
+void Relay::start() {
+    is_started_ = true;
+    termios settings{};
+    if (!has_terminal() || ::tcgetattr(STDIN_FILENO, &settings) < 0) return;
     host_settings_ = settings;
     ::cfmakeraw(&settings);
     settings.c_oflag = host_settings_->c_oflag;
     check(::tcsetattr(STDIN_FILENO, TCSANOW, &settings), "make the terminal raw");
 }
 
-TerminalRelay::~TerminalRelay() {
-    if (host_settings_) ::tcsetattr(STDIN_FILENO, TCSANOW, &*host_settings_);
-}
-
-void TerminalRelay::copy_size() const {
+void Relay::copy_size() const {
     winsize size{};
     if (::ioctl(host_terminal_, TIOCGWINSZ, &size) == 0 && size.ws_row != 0) {
-        ::ioctl(master_.get(), TIOCSWINSZ, &size);
+        ::ioctl(pumps_.front().end.get(), TIOCSWINSZ, &size);
     }
 }
 
-std::array<pollfd, 2> TerminalRelay::interests() const {
-    const bool is_sending = !unsent_input_.empty();
-    const auto events = static_cast<short>(POLLIN | (is_sending ? POLLOUT : 0));
-    return {{{.fd = has_input_ && !is_sending ? STDIN_FILENO : -1, .events = POLLIN},
-             {.fd = has_output_ ? master_.get() : -1, .events = events}}};
-}
-
-void TerminalRelay::serve(const pollfd& input, const pollfd& master) {
-    if (input.revents != 0) read_input();
-    if ((master.revents & POLLOUT) != 0) {
-        const ssize_t size = ::write(master_.get(), unsent_input_.data(), unsent_input_.size());
-        if (size > 0) unsent_input_.erase(0, static_cast<std::size_t>(size));
+Deadline Relay::before_sleep(std::vector<pollfd>& watched) {
+    Deadline until = Deadline::never();
+    if (!is_started_) return until;
+    for (const Pump& pump : pumps_) {
+        const bool is_taking = pump.pending.empty();
+        int fd = pump.is_input() == is_taking ? pump.stream : pump.end.get();
+        if (!pump.end) fd = -1;
+        if (fd == STDIN_FILENO && is_in_background()) {
+            fd = -1;
+            until = Deadline::next_look();
+        }
+        watched.push_back({.fd = fd, .events = is_taking ? short{POLLIN} : short{POLLOUT}});
     }
-    if ((master.revents & ~POLLOUT) != 0) pass_output();
+    return until;
 }
 
-void TerminalRelay::drain() {
-    // A process that has outlived the first could go on writing for ever.
-    const Deadline deadline = Deadline::in_seconds(5);
-    while (pass_output() && !deadline.has_passed()) {
-    }
-}
-
-void TerminalRelay::read_input() {
-    std::array<char, chunk_size> chunk;
-    const ssize_t size = retry([&] { return ::read(STDIN_FILENO, chunk.data(), chunk.size()); });
-    if (size > 0) {
-        unsent_input_.assign(chunk.data(), static_cast<std::size_t>(size));
-    } else if (size == 0 || errno != EAGAIN) {
-        has_input_ = false;
+void Relay::after_sleep(std::span<const pollfd> its_own, bool) {
+    for (std::size_t index = 0; index < its_own.size(); ++index) {
+        Pump& pump = pumps_[index];
+        if (its_own[index].revents == 0 || !pump.end) continue;
+        pump.pending.empty() ? take(pump) : give(pump);
     }
 }
 
-bool TerminalRelay::pass_output() {
-    std::array<char, chunk_size> chunk;
-    const ssize_t size = retry([&] { return ::read(master_.get(), chunk.data(), chunk.size()); });
-    if (size > 0) {
-        write_output({chunk.data(), static_cast<std::size_t>(size)});
-    } else if (size == 0 || errno != EAGAIN) {
-        has_output_ = false;
+void Relay::take(Pump& pump) {
+    std::string& bytes = pump.pending;
+    bytes.resize(std::min<std::uint64_t>(chunk_size, pump.last_bytes));
+    const auto read_from = [&](int fd) { return ::read(fd, bytes.data(), bytes.size()); };
+    const ssize_t size = pump.is_input() ? without_blocking([&] { return read_from(pump.stream); })
+                                         : retry([&] { return read_from(pump.end.get()); });
+    const bool is_last_look = pump.last_bytes != UINT64_MAX;
+    if (size <= 0 && (is_last_look || !must_try_again(size))) pump.end.close();
+    bytes.resize(static_cast<std::size_t>(std::max<ssize_t>(size, 0)));
+    if (is_last_look) pump.last_bytes -= bytes.size();
+}
+
+void Relay::give(Pump& pump) {
+    std::string& bytes = pump.pending;
+    const auto write_to = [&](int fd) { return ::write(fd, bytes.data(), bytes.size()); };
+    const ssize_t size = pump.is_input() ? write_to(pump.end.get())
+                                         : without_blocking([&] { return write_to(pump.stream); });
+    if (must_try_again(size)) return;
+    if (size >= 0) {
+        bytes.erase(0, static_cast<std::size_t>(size));
+        bytes_given_ += static_cast<std::uint64_t>(size);
+        return;
     }
-    return size > 0;
+    // The writer learns of it as it would have without a relay: by SIGPIPE, or by a hang-up.
+    const int code = errno;
+    pump.end.close();
+    if (pump.is_input()) return;
+    if (has_terminal()) {
+        for (Pump& other : pumps_) other.end.close();
+        has_hung_up_ = true;
+    }
+    if (code != EPIPE && code != ECONNRESET) warn("write the output: {}", errno_text(code));
+}
+
+void Relay::drain(bool to_end, bool is_hurried) {
+    is_started_ = true;
+    const bool takes_only_what_is_there = !to_end || is_hurried || has_terminal();
+    for (Pump& pump : pumps_) {
+        if (pump.is_input()) pump.end.close();
+        if (takes_only_what_is_there) pump.last_bytes = most_buffered;
+    }
+    const auto fresh = [&] { return is_hurried ? Deadline::in_seconds(2) : Deadline::never(); };
+    for (Deadline deadline = fresh(); !deadline.has_passed();) {
+        for (Pump& pump : pumps_) {
+            if (takes_only_what_is_there && pump.end && pump.pending.empty()) take(pump);
+        }
+        if (std::ranges::none_of(pumps_, [](const Pump& pump) { return bool{pump.end}; })) return;
+        const std::uint64_t before = bytes_given_;
+        deadline.sleep();
+        if (bytes_given_ != before) deadline = fresh();
+    }
 }
 
 }  // namespace sampan::io

@@ -1,42 +1,62 @@
+// Copying between sampan's own streams and a foreground process's pipes or terminal.
 #pragma once
 
-#include <poll.h>
 #include <termios.h>
 
-#include <array>
+#include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
+#include "arch/linux/deadline.hpp"
 #include "arch/linux/fd.hpp"
 
 namespace sampan::io {
 
-// Joins a container's terminal to sampan's own streams. The caller's terminal, if it has one, is
-// raw for as long as this lives.
-class TerminalRelay {
+// Once started, it works during every wait, and never holds one up.
+class Relay : Watcher {
 public:
-    explicit TerminalRelay(Fd master);
-    TerminalRelay(const TerminalRelay&) = delete;
-    TerminalRelay& operator=(const TerminalRelay&) = delete;
-    ~TerminalRelay();
+    ~Relay() override;
 
+    // `end` is sampan's end of a pipe that stands for `stream`.
+    void join_pipe(int stream, Fd end);
+    void join_terminal(Fd master);
+    // For when the program runs. The caller's terminal is raw from here on, if the process has one.
+    void start();
+
+    bool has_terminal() const { return static_cast<bool>(peer_); }
     void copy_size() const;
-    // What to wait for, and what to do once it has come.
-    std::array<pollfd, 2> interests() const;
-    void serve(const pollfd& input, const pollfd& master);
-    // Passes on the output that an ended process has left.
-    void drain();
+    // True once, after the terminal has been hung up because its output can go nowhere.
+    bool take_hang_up() { return std::exchange(has_hung_up_, false); }
+
+    // Passes on the output that an ended process has left, and with `to_end` all that its children
+    // go on to write to its pipes. With `is_hurried`, a reader that takes nothing is not waited
+    // for.
+    void drain(bool to_end, bool is_hurried);
 
 private:
-    void read_input();
-    bool pass_output();
+    struct Pump {
+        int stream;  // sampan's own
+        Fd end;      // non-blocking; empty once the pump has stopped
+        std::string pending;
+        std::uint64_t last_bytes =
+            UINT64_MAX;  // how many it may still take, once the process ended
 
-    Fd master_;
+        bool is_input() const { return stream == 0; }
+    };
+
+    Deadline before_sleep(std::vector<pollfd>& watched) override;
+    void after_sleep(std::span<const pollfd> its_own, bool is_answered) override;
+    void take(Pump& pump);
+    void give(Pump& pump);
+
+    std::vector<Pump> pumps_;
+    Fd peer_;
     int host_terminal_ = -1;
     std::optional<termios> host_settings_;
-    std::string unsent_input_;
-    bool has_input_ = true;
-    bool has_output_ = true;
+    std::uint64_t bytes_given_ = 0;
+    bool is_started_ = false;
+    bool has_hung_up_ = false;
 };
 
 }  // namespace sampan::io

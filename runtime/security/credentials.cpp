@@ -26,14 +26,6 @@ void for_each_in(std::uint64_t set, const Action& action) {
     }
 }
 
-std::string names_of(std::uint64_t set) {
-    std::vector<std::string> names;
-    for_each_in(set, [&](cap_value_t capability) {
-        names.push_back(spec::capability_name(static_cast<unsigned>(capability)));
-    });
-    return join(names, ", ");
-}
-
 CapabilityState owned(cap_t state) {
     if (state == nullptr) fail_with(errno, "read the capabilities");
     return {state, &::cap_free};
@@ -64,7 +56,7 @@ std::uint64_t permitted_now() {
 spec::Capabilities grantable(spec::Capabilities wanted) {
     const auto withhold = [](std::uint64_t& set, std::uint64_t allowed, std::string_view why) {
         if ((set & ~allowed) != 0) {
-            warn("process.capabilities{}: {}", why, names_of(set & ~allowed));
+            warn("process.capabilities{}: {}", why, capability_names_of(set & ~allowed));
         }
         set &= allowed;
     };
@@ -75,15 +67,11 @@ spec::Capabilities grantable(spec::Capabilities wanted) {
                                &wanted.permitted, &wanted.ambient}) {
         *set &= all;
     }
+    // A new user namespace has more to give than sampan had when it judged the sets.
+    withhold(wanted.effective, wanted.permitted, ".effective: not raised, as not permitted");
+    withhold(wanted.inheritable, wanted.bounding, ".inheritable: not given, as out of bounds");
     withhold(wanted.ambient, wanted.permitted & wanted.inheritable,
              ".ambient: not raised, as they are not both permitted and inheritable");
-    if (const std::uint64_t excess = wanted.effective & ~wanted.permitted; excess != 0) {
-        fail("process.capabilities.effective: not in the permitted set: {}", names_of(excess));
-    }
-    // At execve, root would gain these in spite of the bounding set.
-    if (const std::uint64_t excess = wanted.inheritable & ~wanted.bounding; excess != 0) {
-        fail("process.capabilities.inheritable: not in the bounding set: {}", names_of(excess));
-    }
     return wanted;
 }
 
@@ -103,6 +91,14 @@ void set_ids(const spec::User& user) {
 }
 
 }  // namespace
+
+std::string capability_names_of(std::uint64_t set) {
+    std::vector<std::string> names;
+    for_each_in(set, [&](cap_value_t capability) {
+        names.push_back(spec::capability_name(static_cast<unsigned>(capability)));
+    });
+    return join(names, ", ");
+}
 
 void set_groups(const spec::User& user, const ns::Procfs& proc) {
     const std::vector<gid_t>& groups = user.additional_gids;

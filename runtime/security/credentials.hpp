@@ -7,6 +7,9 @@
 
 namespace sampan::security {
 
+// With commas between them.
+std::string capability_names_of(std::uint64_t set);
+
 void set_groups(const spec::User& user, const ns::Procfs& proc);
 
 class Credentials {

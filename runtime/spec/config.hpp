@@ -19,7 +19,7 @@ inline constexpr std::string_view oci_version = "1.3.0";
 using StringPairs = std::vector<std::pair<std::string, std::string>>;
 
 struct Hook {
-    std::string path;               // absolute
+    std::string path;
     std::vector<std::string> args;  // the whole argv; may be empty
     std::optional<std::vector<std::string>> env;
     std::optional<int> timeout;  // in seconds, above 0

@@ -1,6 +1,7 @@
 #include <net/if.h>
 
 #include <climits>
+#include <utility>
 
 #include "arch/arch.hpp"
 #include "runtime/spec/sections.hpp"
@@ -28,21 +29,31 @@ std::uint32_t user_or_group_id(Value field) {
     return field.in_range<std::uint32_t>(0, UINT32_MAX - 1);
 }
 
+bool is_given(Value number) {
+    if (!number) number.caution("is missing, so it is 0");
+    return static_cast<bool>(number);
+}
+
 arch::DeviceNumber device_number(Value owner) {
     return {.major = owner["major"].in_range<std::uint32_t>(0, arch::max_device.major),
             .minor = owner["minor"].in_range<std::uint32_t>(0, arch::max_device.minor)};
 }
 
 std::vector<std::string> environment(Value field) {
-    return field.map([](Value element) {
-        auto variable = element.as<std::string>();
-        // The text stays out of the message, since it may be a secret.
-        if (variable.starts_with('=')) element.reject("expected NAME=value, but the name is empty");
-        if (variable.find('=') == std::string::npos) {
-            element.reject("expected NAME=value, but there is no \"=\"");
+    std::vector<std::string> variables;
+    variables.reserve(field.elements().size());
+    bool has_warned = false;
+    for (const Value element : field.elements()) {
+        const auto variable = element.as<std::string_view>();
+        if (const std::size_t equals = variable.find('=');
+            equals != 0 && equals < variable.size()) {
+            variables.emplace_back(variable);
+        } else if (!std::exchange(has_warned, true)) {
+            // The text stays out of the message, since it may be a secret.
+            element.caution("is ignored, like every entry that is not NAME=value");
         }
-        return variable;
-    });
+    }
+    return variables;
 }
 
 std::vector<unsigned> index_list(Value field) {

@@ -165,7 +165,9 @@ struct Audit {
 class Document {
 public:
     // Fails on bad syntax, a duplicate key, a NUL, or more than the limits above.
-    Document(std::string_view text, std::string_view origin, Audit* audit = nullptr);
+    // `scale` widens those of size and values, for a text that holds a whole other document.
+    Document(std::string_view text, std::string_view origin, Audit* audit = nullptr,
+             std::size_t scale = 1);
     Document(const Document&) = delete;
     Document& operator=(const Document&) = delete;
 
@@ -205,6 +207,7 @@ private:
 
     std::string origin_;
     Audit* audit_;
+    std::size_t scale_;
     std::vector<Node> nodes_;
     std::string strings_;
     mutable std::vector<Value> absent_fields_;

@@ -43,7 +43,6 @@ std::optional<std::size_t> leading_zero_before(std::string_view text, std::size_
 }
 
 void check_encoding(std::string_view text, std::string_view origin) {
-    if (text.size() > max_size) fail("{} is larger than the limit of {} bytes", origin, max_size);
     if (trim(text).empty()) fail("{}: is empty", origin);
     // The library would take a NUL for the end of the text.
     const std::size_t nul = text.find('\0');
@@ -132,7 +131,7 @@ private:
     }
 
     bool add(Type type, std::uint64_t number = 0) {
-        if (nodes().size() == max_values) {
+        if (nodes().size() == document_.scale_ * max_values) {
             fail("{}: holds more than the limit of {} values", document_.origin_, max_values);
         }
         if (depth_ > 0) {
@@ -182,9 +181,12 @@ private:
     std::vector<std::pair<std::string_view, std::uint32_t>> keys_;
 };
 
-Document::Document(std::string_view text, std::string_view origin, Audit* audit)
-    : origin_(origin), audit_(audit) {
+Document::Document(std::string_view text, std::string_view origin, Audit* audit, std::size_t scale)
+    : origin_(origin), audit_(audit), scale_(scale) {
     if (text.starts_with(utf8_mark)) text.remove_prefix(utf8_mark.size());
+    if (text.size() > scale * max_size) {
+        fail("{} is larger than the limit of {} bytes", origin, scale * max_size);
+    }
     check_encoding(text, origin);
     // Reserved pages cost nothing until they are touched, while growing would copy.
     strings_.reserve(text.size());

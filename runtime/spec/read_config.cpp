@@ -4,6 +4,7 @@
 #include <climits>
 
 #include "runtime/spec/parse.hpp"
+#include "runtime/spec/resources.hpp"
 #include "runtime/spec/sections.hpp"
 
 namespace sampan::spec {
@@ -13,10 +14,9 @@ static_assert(max_document_size == json::max_size);
 
 std::string read_version(Value field) {
     auto version = field.as<std::string>();
-    const auto parts = split(version, '.');
-    if (!version.starts_with("1.") || parts.size() < 2 || !parse_number<unsigned>(parts[1])) {
-        field.reject("expected a version 1.x, such as \"{}\", got {}", oci_version,
-                     json::excerpt(version));
+    if (!version.starts_with("1.") && !version.starts_with("0.")) {
+        field.caution(
+            fmt::format("{} is unknown, and is read as {}", json::excerpt(version), oci_version));
     }
     return version;
 }
@@ -41,9 +41,18 @@ std::vector<ns::NetDevice> read_net_devices(Value devices, const ns::Namespaces&
 }
 
 Hook read_hook(Value entry) {
-    Hook hook{.path = absolute_path(entry["path"]), .args = entry["args"].strings()};
+    Hook hook{.path = entry["path"].as<std::string>(), .args = entry["args"].strings()};
+    if (hook.path.empty()) {
+        entry["path"].reject("is empty");
+    } else if (!hook.path.starts_with('/')) {
+        entry["path"].caution("is not absolute, and starts at the hook's working directory");
+    }
     if (const Value env = entry["env"]) hook.env = environment(env);
-    if (const Value timeout = entry["timeout"]) hook.timeout = timeout.in_range(1, INT_MAX);
+    if (const auto timeout = entry["timeout"].maybe<std::int64_t>(); timeout > 0) {
+        hook.timeout = static_cast<int>(std::min<std::int64_t>(*timeout, INT_MAX));
+    } else if (timeout) {
+        entry["timeout"].caution("is ignored, as it is not above 0");
+    }
     return hook;
 }
 
@@ -90,14 +99,15 @@ unsigned long read_personality(Value personality) {
     static constexpr auto domains =
         std::to_array<Named<unsigned long>>({{"LINUX", PER_LINUX}, {"LINUX32", PER_LINUX32}});
     if (!personality["flags"].strings().empty()) {
-        personality["flags"].reject("the spec defines no flags");
+        personality["flags"].caution("are ignored, as the spec defines none");
     }
     return one_of(personality["domain"], domains).meaning;
 }
 
 StringPairs read_annotations(Value annotations) {
     for (const Value annotation : annotations.members()) {
-        if (annotation.key().empty()) annotation.reject("the key is empty");
+        if (annotation.key().empty())
+            annotation.caution("the key is empty, which the spec forbids");
     }
     return annotations.string_pairs();
 }
@@ -130,7 +140,7 @@ Config read_config(Value config, const std::string& bundle) {
     result.oci_version = read_version(config["ociVersion"]);
     if (!config["process"]) config["process"].reject("is required");
     result.process = read_process(config["process"]);
-    result.namespaces = read_namespaces(section);
+    result.namespaces = read_namespaces(section, bundle);
     const ns::Namespaces& namespaces = result.namespaces;
     check_ids_are_mapped(config["process"]["user"], namespaces.id_maps);
     if (!config["root"]) config["root"].reject("is required");
@@ -141,6 +151,7 @@ Config read_config(Value config, const std::string& bundle) {
     result.sysctls = read_sysctls(section["sysctl"], namespaces);
     result.cgroups_path = optional_text(section["cgroupsPath"]);
     result.resources = read_resources(section["resources"]);
+    interpret_for_version(result.resources.limits, result.oci_version);
     if (const Value rdt = section["intelRdt"]) result.intel_rdt = read_intel_rdt(rdt);
     result.seccomp = read_seccomp(section["seccomp"]);
     if (const Value field = section["personality"]) result.personality = read_personality(field);

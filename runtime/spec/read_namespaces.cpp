@@ -8,8 +8,8 @@ namespace sampan::spec {
 namespace {
 
 ns::IdRange read_id_range(Value range) {
-    const std::uint32_t inside = user_or_group_id(range["containerID"]);
-    const std::uint32_t outside = user_or_group_id(range["hostID"]);
+    const auto id = [](Value field) { return is_given(field) ? user_or_group_id(field) : 0; };
+    const std::uint32_t inside = id(range["containerID"]), outside = id(range["hostID"]);
     const std::uint32_t room = UINT32_MAX - std::max(inside, outside);
     return {inside, outside, range["size"].in_range<std::uint32_t>(1, room)};
 }
@@ -45,9 +45,6 @@ void check_user_namespace(Value section, const ns::Namespaces& namespaces) {
         return;
     }
     require_namespace(section["uidMappings"], namespaces, ns::Kind::user);
-    constexpr std::string_view why = "must map id 0, as which the container is set up";
-    if (!ns::outside_id(maps.uids, 0)) section["uidMappings"].reject("{}", why);
-    if (!ns::outside_id(maps.gids, 0)) section["gidMappings"].reject("{}", why);
 }
 
 std::vector<ns::TimeOffset> read_time_offsets(Value offsets, const ns::Namespaces& namespaces) {
@@ -99,13 +96,13 @@ ns::IdMaps read_id_maps(Value owner) {
     return maps;
 }
 
-ns::Namespaces read_namespaces(Value linux_section) {
+ns::Namespaces read_namespaces(Value linux_section, const std::string& bundle) {
     ns::Namespaces result;
     for (const Value entry : linux_section["namespaces"].elements()) {
         const ns::KindName& type = one_of(entry["type"], ns::kinds);
         if (result.has(type.kind)) entry["type"].reject("{} is listed twice", type.name);
         const bool is_new = optional_text(entry["path"]).empty();
-        result.entries.push_back({type.kind, is_new ? "" : absolute_path(entry["path"])});
+        result.entries.push_back({type.kind, is_new ? "" : host_path(entry["path"], bundle)});
     }
     result.id_maps = read_id_maps(linux_section);
     check_user_namespace(linux_section, result);
@@ -141,8 +138,11 @@ StringPairs read_sysctls(Value sysctls, const ns::Namespaces& namespaces) {
     }
     // One sysctl can undo another, and the order of the keys must not matter.
     std::ranges::sort(result);
+    result.erase(std::unique(result.begin(), result.end()), result.end());
     const auto twice = std::ranges::adjacent_find(result, {}, &StringPairs::value_type::first);
-    if (twice != result.end()) sysctls.reject("{} is set twice", json::excerpt(twice->first));
+    if (twice != result.end()) {
+        sysctls.reject("{} is set twice, to different values", json::excerpt(twice->first));
+    }
     return result;
 }
 

@@ -51,12 +51,7 @@ constexpr auto scheduler_flags = std::to_array<Named<std::uint64_t>>({
 constexpr auto io_classes = std::to_array<Named<int>>(
     {{"IOPRIO_CLASS_RT", 1}, {"IOPRIO_CLASS_BE", 2}, {"IOPRIO_CLASS_IDLE", 3}});
 
-// The spec requires both ids, but runc takes 0. A misspelt key must not give root in silence.
-std::uint32_t id_or_root(Value id) {
-    if (id) return user_or_group_id(id);
-    id.caution("is missing, so it is 0");
-    return 0;
-}
+std::uint32_t id_or_root(Value id) { return is_given(id) ? user_or_group_id(id) : 0; }
 
 User read_user(Value user) {
     if (!user) return {};
@@ -66,7 +61,10 @@ User read_user(Value user) {
     User result;
     result.uid = id_or_root(user["uid"]);
     result.gid = id_or_root(user["gid"]);
-    if (const Value umask = user["umask"]) result.umask = umask.in_range<mode_t>(0, 07777) & 0777;
+    if (const auto umask = user["umask"].maybe<std::uint32_t>()) {
+        if (*umask > 0777) user["umask"].caution("its bits beyond 0777 are ignored");
+        result.umask = *umask & 0777;
+    }
     const Value groups = user["additionalGids"];
     result.additional_gids = groups.map(user_or_group_id);
     if (result.additional_gids.size() > NGROUPS_MAX) {
@@ -108,8 +106,8 @@ std::vector<Rlimit> read_rlimits(Value rlimits) {
         if (std::exchange(seen[static_cast<std::size_t>(resource)], true)) {
             rlimit["type"].reject("{} is listed twice", name);
         }
-        const auto hard = rlimit["hard"].as<std::uint64_t>();
-        const auto soft = rlimit["soft"].as<std::uint64_t>();
+        const auto hard = is_given(rlimit["hard"]) ? rlimit["hard"].as<std::uint64_t>() : 0;
+        const auto soft = is_given(rlimit["soft"]) ? rlimit["soft"].as<std::uint64_t>() : 0;
         if (soft > hard) rlimit["soft"].reject("{} is above the hard limit, {}", soft, hard);
         return Rlimit{.name = std::string(name), .resource = resource, .soft = soft, .hard = hard};
     });
@@ -119,7 +117,11 @@ Scheduler read_scheduler(Value scheduler) {
     Scheduler result;
     result.policy = one_of(scheduler["policy"], scheduler_policies).meaning;
     result.flags = flags_of(scheduler["flags"], scheduler_flags);
-    if (const Value nice = scheduler["nice"]) result.nice = nice.in_range(-20, 19);
+    // Under other policies the kernel takes any number, and gives it no effect.
+    const bool is_fair = result.policy == SCHED_OTHER || result.policy == SCHED_BATCH;
+    if (const Value nice = scheduler["nice"]) {
+        result.nice = is_fair ? nice.in_range(-20, 19) : nice.as<std::int32_t>();
+    }
     const Value priority = scheduler["priority"];
     if (result.policy == SCHED_FIFO || result.policy == SCHED_RR) {
         result.priority = priority.in_range<std::uint32_t>(1, 99);
@@ -129,7 +131,8 @@ Scheduler read_scheduler(Value scheduler) {
     const auto time = [&](Value field) {
         const auto nanoseconds = field.or_else<std::uint64_t>(0);
         if (nanoseconds != 0 && result.policy != SCHED_DEADLINE) {
-            field.reject("applies only to SCHED_DEADLINE");
+            field.caution("is ignored, as it applies only to SCHED_DEADLINE");
+            return std::uint64_t{0};
         }
         return nanoseconds;
     };
@@ -148,7 +151,7 @@ std::optional<ConsoleSize> read_console_size(Value size, bool has_terminal) {
     if (!size) return std::nullopt;
     const std::uint64_t most = has_terminal ? UINT16_MAX : UINT64_MAX;
     const auto side = [&](Value field) {
-        return static_cast<std::uint16_t>(field.in_range<std::uint64_t>(0, most));
+        return static_cast<std::uint16_t>(field ? field.in_range<std::uint64_t>(0, most) : 0);
     };
     const ConsoleSize result{.height = side(size["height"]), .width = side(size["width"])};
     return has_terminal ? std::optional(result) : std::nullopt;

@@ -16,7 +16,7 @@ Config read_config(Value config, const std::string& bundle);
 Process read_process(Value process);
 Resources read_resources(Value resources);
 std::optional<Seccomp> read_seccomp(Value seccomp);
-ns::Namespaces read_namespaces(Value linux_section);
+ns::Namespaces read_namespaces(Value linux_section, const std::string& bundle);
 ns::Filesystem read_filesystem(Value config, const std::string& bundle,
                                const ns::Namespaces& namespaces);
 ns::Mount read_mount(Value entry, const std::string& bundle, const ns::Namespaces& namespaces);
@@ -32,8 +32,10 @@ std::string absolute_path(Value field);
 // A path of the host, which may be relative to the bundle.
 std::string host_path(Value field, const std::string& bundle);
 std::uint32_t user_or_group_id(Value field);
+// Writers in Go may leave out a number that is 0. A misspelt key must not give that in silence.
+bool is_given(Value number);
 arch::DeviceNumber device_number(Value owner);
-// "NAME=value" each.
+// "NAME=value" each. Any other entry is left out, with a warning.
 std::vector<std::string> environment(Value field);
 // A list of CPUs or memory nodes, such as "0-3,7". Empty if the field is absent.
 std::vector<unsigned> index_list(Value field);

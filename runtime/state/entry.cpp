@@ -26,14 +26,27 @@ bool is_valid_id(std::string_view id) {
            std::ranges::all_of(id, is_allowed);
 }
 
-bool try_lock(const Dir& dir, int kind) {
-    if (retry([&] { return ::flock(dir.fd(), kind | LOCK_NB); }) == 0) return true;
-    if (errno != EWOULDBLOCK) fail_with(errno, "lock {}", dir.path());
-    return false;
+// A record that is not writable has been condemned.
+constexpr mode_t live_mode = 0600, condemned_mode = 0400;
+
+// Its creator holds this on a record. Unlike flock's, no child inherits it.
+constexpr struct flock creators_lock { .l_type = F_WRLCK, .l_whence = SEEK_SET };
+
+bool is_another_runtimes(const std::vector<Dir::Entry>& names) {
+    return std::ranges::any_of(names, [](const Dir::Entry& entry) {
+        return entry.name == "state.json" || entry.name == "exec.fifo" || entry.name == "status";
+    });
 }
 
-[[noreturn]] void fail_as_taken(const std::string& id) {
-    fail("container with given ID already exists: \"{}\"", id);
+void set_aside(const std::string& path) {
+    const std::string aside =
+        fmt::format("{}.stray-{}", path.substr(0, path.rfind('/') + 1), monotonic_nanoseconds());
+    if (!Dir::current().try_rename(path, aside)) return;
+    warn("{} held what sampan did not put there: that is now {}", path, aside);
+}
+
+std::string remedy_for(const std::string& id) {
+    return fmt::format("\"sampan delete --force {}\" frees the id", id);
 }
 
 }  // namespace
@@ -62,22 +75,34 @@ std::vector<std::string> list_ids(const std::string& root) {
 }
 
 // Between mkdir and the lock, a forced delete may remove the directory and another create make it
-// again. So the id belongs to whoever makes the record.
+// again; and a create that is killed there leaves it empty. So the id belongs to whoever makes the
+// record.
 Entry Entry::claim(const Dir& root, const std::string& id,
                    const std::function<std::string()>& first_line) {
-    if (!root.make_dir(id, 0711)) fail_as_taken(id);
+    const bool is_new = root.make_dir(id, 0711);
     std::optional<Entry> entry;
     try {
-        entry = Entry(id, root.open_dir(id));
+        entry = Entry(id, {root.open(id, O_RDONLY | O_DIRECTORY | O_NOFOLLOW), root.path_of(id)});
         entry->lock();
-        entry->record_ = entry->dir_.open(file::record, O_WRONLY | O_CREAT | O_EXCL, 0600);
+        const Dir& dir = entry->dir_;
+        if (!is_new) dir.try_remove(file::draft);
+        if (is_new ? dir.try_stat(file::record).has_value() : !dir.list(1).empty()) {
+            fail_with(EEXIST, "{}", id);
+        }
+        // It gets its name only with its first line, so that an empty one is surely damaged.
+        entry->record_ = dir.open(file::draft, O_RDWR | O_CREAT | O_TRUNC | O_NOFOLLOW, live_mode);
+        check(::fcntl(entry->record_.get(), F_SETLK, &creators_lock), "lock the record");
         entry->append(first_line());
+        dir.rename(file::draft, file::record);
         return std::move(*entry);
     } catch (const Error& error) {
         if (entry && entry->record_) {
-            entry->dir_.try_remove(file::record);
+            entry->dir_.try_remove(file::draft);
         } else if (error.code() == EEXIST) {
-            fail_as_taken(id);
+            entry->fail_as_taken();
+        } else if (error.code() == ENOTDIR || error.code() == ELOOP) {
+            fail("container with given ID already exists: \"{}\": {} is in the way: {}", id,
+                 root.path_of(id), remedy_for(id));
         } else if (error.code() == ENOENT) {
             fail("container {} was deleted as it was being created", id);
         }
@@ -86,77 +111,133 @@ Entry Entry::claim(const Dir& root, const std::string& id,
     }
 }
 
+void Entry::fail_as_taken() const {
+    std::string cause;
+    try {
+        if (!read() && !is_another_runtimes(dir_.list())) {
+            cause = fmt::format(": {} holds no record: {}", dir_.path(), remedy_for(id_));
+        }
+    } catch (const Error& error) {
+        cause = fmt::format(": {}", error.what());
+    }
+    fail("container with given ID already exists: \"{}\"{}", id_, cause);
+}
+
 std::optional<Entry> Entry::find(const std::string& root, const std::string& id) {
     require_valid_id(id);
     const std::string path = join_path(root, id);
-    Fd dir = Dir::current().open_or_errno(path, O_RDONLY | O_DIRECTORY);
-    if (!dir && (errno == ENOENT || errno == ENOTDIR)) return std::nullopt;
+    Fd dir = Dir::current().open_or_errno(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+    if (!dir && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP)) return std::nullopt;
     check(dir.get(), "open {}", path);
     return Entry(id, Dir(std::move(dir), path));
 }
 
+std::optional<std::string> Entry::read_text() const {
+    if (!record_) {
+        record_ = dir_.open_or_errno(file::record, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+        if (!record_ && errno == ENOENT) return std::nullopt;
+        if (!record_ && (errno == ELOOP || errno == ENXIO)) return "";
+        check(record_.get(), "open {}/{}", dir_.path(), file::record);
+    }
+    const struct stat status = record_.status();
+    if (status.st_nlink == 0) return std::nullopt;
+    if (!S_ISREG(status.st_mode)) return "";
+    return read_part(record_, dir_.path_of(file::record), record_scale * json::max_size, 0);
+}
+
 std::optional<Record> Entry::read() const {
-    const std::optional<std::string> text = dir_.try_read(file::record);
-    return text ? parse_record(*text, dir_.path_of(file::record)) : std::nullopt;
+    const std::string path = dir_.path_of(file::record);
+    try {
+        const std::optional<std::string> text = read_text();
+        std::optional<Record> record = text ? parse_record(*text, path) : std::nullopt;
+        if (text && !record) fail("{} is empty or damaged", path);
+        return record;
+    } catch (const Error& error) {
+        if (error.code() != 0) throw;
+        fail("{}: {}", error.what(), remedy_for(id_));
+    }
 }
 
 std::optional<Record> Entry::salvage() const {
-    const std::string text = dir_.try_read(file::record).value_or("");
-    std::optional<Record> record;
-    try {
-        for (auto end = text.find('\n'); end != std::string::npos; end = text.find('\n', end + 1)) {
-            record = parse_record(text.substr(0, end + 1), dir_.path_of(file::record));
-            if (record && record->is_ready) break;
-        }
-    } catch (const Error& error) {
-        if (error.code() != 0) throw;
-    }
-    return record;
+    return salvage_record(read_text().value_or(""), dir_.path_of(file::record));
 }
 
 void Entry::append(std::string_view line) const {
     write_all(record_.get(), line, dir_.path_of(file::record));
 }
 
-void Entry::lock() const {
-    const auto take = [&] { return try_lock(dir_, LOCK_EX); };
+bool Entry::has_creator() const {
+    struct flock holder = creators_lock;
+    check(::fcntl(record_.get(), F_GETLK, &holder), "examine the record's lock");
+    return holder.l_type != F_UNLCK;
+}
+
+void Entry::wait_to_lock(int fd) const {
+    const auto take = [&] { return try_flock(fd, LOCK_EX); };
     if (!Deadline::in_seconds(lock_patience_seconds).poll_until(take)) {
         fail("container {} is busy: another command has held it for {} s", id_,
              lock_patience_seconds);
     }
 }
 
-void Entry::unlock() const {
-    check(retry([&] { return ::flock(dir_.fd(), LOCK_UN); }), "unlock {}", dir_.path());
+void Entry::lock() {
+    if (!is_locked_) wait_to_lock(dir_.fd());
+    is_locked_ = true;
 }
 
-bool Entry::is_locked() const {
-    if (!try_lock(dir_, LOCK_SH)) return true;
-    unlock();
-    return false;
+void Entry::unlock() {
+    if (is_locked_) retry([&] { return ::flock(dir_.fd(), LOCK_UN); });
+    is_locked_ = false;
 }
 
-// The record goes last, so that a removal that was interrupted can be repeated.
+void Entry::take_turn() const { wait_to_lock(record_.get()); }
+
+Entry::Fate Entry::fate() const {
+    const struct stat status = record_.status();
+    return {.is_condemned = (status.st_mode & S_IWUSR) == 0, .is_removed = status.st_nlink == 0};
+}
+
+void Entry::condemn() const {
+    check(retry([&] { return ::fchmod(record_.get(), condemned_mode); }), "chmod {}/{}",
+          dir_.path(), file::record);
+}
+
 void Entry::remove() const {
     const std::vector<Dir::Entry> names = dir_.list();
-    const auto holds = [&](std::string_view name) {
-        return std::ranges::find(names, name, &Dir::Entry::name) != names.end();
+    const auto holds = [&](std::string_view name, bool as_dir = false) {
+        const auto found = std::ranges::find(names, name, &Dir::Entry::name);
+        return found != names.end() && found->is_dir == as_dir;
     };
-    if (holds(file::record)) {
-        if (holds(file::anchor)) {
-            ns::detach_anchor(dir_.path_of(file::anchor));
-            dir_.try_remove_dir(file::anchor);
-        }
-        if (holds(file::notify)) {
-            dir_.try_remove(file::notify_socket);
-            dir_.try_remove_dir(file::notify);
-        }
-        if (holds(file::gate)) dir_.try_remove(file::gate);
-        if (holds(file::config)) dir_.try_remove(file::config);
-        dir_.try_remove(file::record);
+    const bool has_record = holds(file::record);
+    const bool is_a_successors = has_record && record_ && fate().is_removed;
+    if (is_a_successors || (!has_record && is_another_runtimes(names))) return;
+    // Only its mounts keep this one from going with the rest of a state root that is wiped.
+    if (holds(file::anchor, true) && (has_record || names.size() == 1)) {
+        ns::detach_anchor(dir_.path_of(file::anchor));
+        dir_.remove_dir_or_errno(file::anchor);
     }
+    if (holds(file::draft)) dir_.try_remove(file::draft);
+    if (has_record) {
+        if (holds(file::notify, true)) {
+            dir_.try_remove(file::notify_socket);
+            dir_.remove_dir_or_errno(file::notify);
+        }
+        // The record goes last, so that a removal that was interrupted can be repeated.
+        for (const char* name : {file::gate, file::config, file::record}) {
+            if (holds(name)) dir_.try_remove(name);
+        }
+    }
+    // Once this directory has gone, its path may be another container's.
+    if (!has_record && dir_.try_stat(".").value().st_nlink == 0) return;
     const int code = Dir::current().remove_dir_or_errno(dir_.path());
-    if (code != 0 && code != ENOENT && code != ENOTEMPTY) fail_with(code, "remove {}", dir_.path());
+    if (code == ENOTEMPTY) return set_aside(dir_.path());
+    if (code != 0 && code != ENOENT) fail_with(code, "remove {}", dir_.path());
+}
+
+void set_aside_unless_directory(const std::string& root, const std::string& id) {
+    const std::string path = join_path(root, id);
+    const Fd found = Dir::current().try_open(path, O_PATH | O_NOFOLLOW);
+    if (found && !S_ISDIR(found.status().st_mode)) set_aside(path);
 }
 
 }  // namespace sampan::state

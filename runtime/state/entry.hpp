@@ -14,6 +14,7 @@ namespace sampan::state {
 // The names that an entry may hold.
 namespace file {
 inline constexpr const char* record = "record";
+inline constexpr const char* draft = "record.sampan-draft";
 inline constexpr const char* config = "config.json";
 inline constexpr const char* gate = "start";
 inline constexpr const char* anchor = "mounts";
@@ -39,28 +40,48 @@ public:
     const std::string& id() const { return id_; }
     const Dir& dir() const { return dir_; }
 
+    // The first record that is found stays open, so that these never speak of a later container
+    // with this id. The Error for a damaged one has no code, and gives the remedy.
     std::optional<Record> read() const;
-    // The same of a record that may be damaged: the lines before the damage.
+    // The lines before the damage.
     std::optional<Record> salvage() const;
     // Only for the process that made the claim.
     void append(std::string_view line) const;
+    // Whether that process is another, and still lives.
+    bool has_creator() const;
 
-    // Held by whatever changes the container. It dies with its holder, and with the children that
-    // have not yet closed their inherited descriptors.
-    void lock() const;
-    void unlock() const;
-    // Only for a process that does not hold the lock.
-    bool is_locked() const;
+    // Held by whatever changes the container, but never across a wait: see container::Lock.
+    void lock();
+    void unlock();
+    // Keeps pause, resume, update and checkpoint apart until this Entry goes. Nothing else takes
+    // it.
+    void take_turn() const;
 
-    // Takes the lock's holder. Removes nothing of another runtime's.
+    // What has become of the record. One that is removed and not condemned was lost.
+    struct Fate {
+        bool is_condemned = false;
+        bool is_removed = false;
+    };
+    Fate fate() const;
+    // Tells other commands that a delete has begun.
+    void condemn() const;
+    // Frees the id, for the lock's holder. Leaves another runtime's entry alone.
     void remove() const;
 
 private:
     Entry(std::string id, Dir dir) : id_(std::move(id)), dir_(std::move(dir)) {}
+    std::optional<std::string> read_text() const;
+    void wait_to_lock(int fd) const;
+    [[noreturn]] void fail_as_taken() const;
 
     std::string id_;
     Dir dir_;
-    Fd record_;
+    mutable Fd record_;  // from the first reading on
+    bool is_locked_ = false;
 };
+
+// Frees an id whose name in the state root is taken by a file. Like all that sampan did not make,
+// that is kept, under a name that no id can have.
+void set_aside_unless_directory(const std::string& root, const std::string& id);
 
 }  // namespace sampan::state

@@ -1,5 +1,6 @@
 #include "runtime/state/gate.hpp"
 
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <array>
@@ -36,9 +37,12 @@ void wait_at_gate(const Fd& gate) {
 
 bool is_waiting_at_gate(const Entry& entry) { return static_cast<bool>(open_for_writing(entry)); }
 
-bool open_gate(const Entry& entry, const Deadline& deadline) {
-    const Fd gate = open_for_writing(entry);
-    if (!gate) return false;
+Fd take_gate(const Entry& entry) {
+    Fd gate = open_for_writing(entry);
+    return gate && try_flock(gate.get(), LOCK_EX) ? std::move(gate) : Fd();
+}
+
+bool open_gate(const Entry& entry, const Fd& gate, const Deadline& deadline) {
     check(retry([&] { return ::write(gate.get(), &go, 1); }), "start the container");
     // POLLERR needs no asking for: it comes when the last reader closes.
     if (!deadline.wait(gate.get(), 0)) fail("the container's process does not answer");

@@ -13,8 +13,10 @@ Fd make_gate(const Entry& entry);
 void wait_at_gate(const Fd& gate);
 
 bool is_waiting_at_gate(const Entry& entry);
+// The way to let the process through, which one start has at a time. Empty if there is none.
+Fd take_gate(const Entry& entry);
 // Lets the process through, and waits until it has run its program or ended. Throws its failure.
 // False if it had ended, or had been let through by a start that was then killed.
-bool open_gate(const Entry& entry, const Deadline& deadline);
+bool open_gate(const Entry& entry, const Fd& gate, const Deadline& deadline);
 
 }  // namespace sampan::state

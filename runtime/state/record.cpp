@@ -21,9 +21,29 @@ Claim read_claim(const json::Value& line, std::string_view origin) {
             .resctrl = {.control = resctrl["control"].or_else<std::string>(""),
                         .owns_control = resctrl["ownsControl"].or_else(false),
                         .monitor = resctrl["monitor"].or_else<std::string>("")},
+            .viewpoint = {.boot = line["boot"].or_else<std::string>(""),
+                          .pid_namespace = line["pidNamespace"].or_else<std::uint64_t>(0),
+                          .clock_offset = line["clockOffset"].or_else<std::int64_t>(0)},
             .has_own_pid_namespace = line["ownPidNamespace"].as<bool>(),
             .has_own_keyring = line["ownKeyring"].as<bool>(),
             .has_late_hooks = line["lateHooks"].as<bool>()};
+}
+
+void read_lines(std::string_view text, std::string_view origin, std::optional<Record>& record) {
+    for (const std::string_view whole : split(text.substr(0, text.rfind('\n') + 1), '\n')) {
+        const json::Document document(whole, origin, nullptr, record_scale);
+        const json::Value line = document.root();
+        if (!record) {
+            record = Record{read_claim(line, origin)};
+        } else if (line["pid"]) {
+            record->init = {.pid = line["pid"].in_range<pid_t>(1, INT32_MAX),
+                            .start_time = line["startTime"].as<std::uint64_t>()};
+            if (line["cgroup"]) record->cgroup = read_location(line["cgroup"]);
+        } else {
+            record->is_ready = line["ready"].as<bool>();
+            record->cgroup.identity = read_identity(line["cgroupIdentity"]);
+        }
+    }
 }
 
 }  // namespace
@@ -33,6 +53,9 @@ std::string claim_line(const Claim& claim) {
                                     {"bundle", storable(claim.bundle)},
                                     {"rootfs", claim.rootfs},
                                     {"created", claim.created},
+                                    {"boot", claim.viewpoint.boot},
+                                    {"pidNamespace", claim.viewpoint.pid_namespace},
+                                    {"clockOffset", claim.viewpoint.clock_offset},
                                     {"ownPidNamespace", claim.has_own_pid_namespace},
                                     {"ownKeyring", claim.has_own_keyring},
                                     {"lateHooks", claim.has_late_hooks}});
@@ -52,22 +75,23 @@ std::string init_line(ProcessId init, const cgroup::Location& cgroup) {
     return line.compact() + '\n';
 }
 
-std::string ready_line() { return "{\"ready\":true}\n"; }
+std::string ready_line(const cgroup::Identity& cgroup) {
+    return json::object({{"ready", true}, {"cgroupIdentity", write_identity(cgroup)}}).compact() +
+           '\n';
+}
 
 std::optional<Record> parse_record(std::string_view text, std::string_view origin) {
     std::optional<Record> record;
-    for (const std::string_view whole : split(text.substr(0, text.rfind('\n') + 1), '\n')) {
-        const json::Document document(whole, origin);
-        const json::Value line = document.root();
-        if (!record) {
-            record = Record{read_claim(line, origin)};
-        } else if (line["pid"]) {
-            record->init = {.pid = line["pid"].in_range<pid_t>(1, INT32_MAX),
-                            .start_time = line["startTime"].as<std::uint64_t>()};
-            if (line["cgroup"]) record->cgroup = read_location(line["cgroup"]);
-        } else {
-            record->is_ready = line["ready"].as<bool>();
-        }
+    read_lines(text, origin, record);
+    return record;
+}
+
+std::optional<Record> salvage_record(std::string_view text, std::string_view origin) {
+    std::optional<Record> record;
+    try {
+        read_lines(text, origin, record);
+    } catch (const Error& error) {
+        if (error.code() != 0) throw;
     }
     return record;
 }

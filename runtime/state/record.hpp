@@ -12,6 +12,8 @@
 namespace sampan::state {
 
 inline constexpr int format_version = 1;
+// A record holds a config's annotations, each byte of which may take six once it is escaped.
+inline constexpr std::size_t record_scale = 8;
 
 // Directories in the resctrl filesystem. Each is empty if the container has none.
 struct ResctrlGroups {
@@ -28,6 +30,7 @@ struct Claim {
     spec::StringPairs annotations;
     cgroup::Location cgroup;
     ResctrlGroups resctrl;
+    Viewpoint viewpoint;  // of its creator
     bool has_own_pid_namespace = false;
     bool has_own_keyring = false;
     // Whether start or delete has hooks to run, and so must read the config.
@@ -43,10 +46,12 @@ struct Record : Claim {
 std::string claim_line(const Claim& claim);
 // A pool may have given the container other cgroups than it asked for.
 std::string init_line(ProcessId init, const cgroup::Location& cgroup);
-std::string ready_line();
+std::string ready_line(const cgroup::Identity& cgroup);
 
 // A last line with no end was cut short by a crash, and does not count. Nothing if no line is
 // whole. The error for a later format's record has the code ENOTSUP.
 std::optional<Record> parse_record(std::string_view text, std::string_view origin);
+// The same of a record that may be damaged: the lines before the damage.
+std::optional<Record> salvage_record(std::string_view text, std::string_view origin);
 
 }  // namespace sampan::state

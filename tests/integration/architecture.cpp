@@ -181,7 +181,7 @@ TEST_CASE("a device number that dev_t cannot hold is refused, not truncated", "[
         Bundle rule;
         rule.config["linux"]["resources"]["devices"].push_back(
             {{"allow", true}, {"type", "c"}, {"major", major}, {"minor", minor}, {"access", "r"}});
-        CHECK_THAT(rule.run({"true"}), Refuses(fmt::format("resources.devices[1].{}", name)));
+        CHECK_THAT(rule.run({"true"}).err, Contains(fmt::format("resources.devices[1].{}", name)));
     }
 }
 

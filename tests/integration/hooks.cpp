@@ -11,17 +11,6 @@ namespace {
 const Args kinds = {"prestart",       "createRuntime", "createContainer",
                     "startContainer", "poststart",     "poststop"};
 
-// The script runs in the image's /tmp, from whichever side of the pivot.
-Json& add_hook(Bundle& bundle, const std::string& kind, const std::string& script) {
-    const std::string root = kind == "startContainer" ? "" : bundle.rootfs();
-    Json hook;
-    hook["path"] = root + "/bin/busybox";
-    hook["args"] = Args{"sh", "-c", fmt::format("cd {}/tmp; {}", root, script)};
-    hook["env"] = Args{fmt::format("PATH={}/bin", root)};
-    bundle.config["hooks"][kind].push_back(hook);
-    return bundle.config["hooks"][kind].back();
-}
-
 std::string written(const Bundle& bundle, const std::string& name) {
     const std::string path = bundle.rootfs("/tmp/" + name);
     return exists(path) ? read_file(path) : "";

@@ -149,7 +149,6 @@ TEST_CASE("a wrong value of a flag is refused by name", "[input][beyond-runc]") 
     }
     for (const Args& flag : {Args{"--env", "NAME"},
                              {"--cwd", "tmp"},
-                             {"--cap", "CAP_FLY"},
                              {"--additional-gids", "-1"},
                              {"--preserve-fds", "many"}}) {
         CHECK_THAT(bundle.exec({"id"}, flag), Refuses(flag[0], 255));

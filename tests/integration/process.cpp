@@ -283,8 +283,6 @@ TEST_CASE("--preserve-fds passes that many descriptors, and no others", "[proces
     bundle.launch({"sh", "-c", "probe fds; exec probe wait"}, {"--preserve-fds=3"});
     CHECK(bundle.stdio().await_output("ready\n") == "0 1 2 3 4 5\nready\n");
     CHECK(bundle.exec({"probe", "fds"}, {"--preserve-fds", "1"}).ok() == "0 1 2 3\n");
-    bundle.caller.extra_fds.clear();
-    CHECK_THAT(bundle.exec({"probe", "fds"}, {"--preserve-fds", "9"}), Refuses("preserve", 255));
 }
 
 TEST_CASE("LISTEN_FDS passes a service's sockets, if they are meant for the runtime", "[process]") {

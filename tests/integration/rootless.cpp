@@ -70,7 +70,7 @@ TEST_CASE("without root, a read-only bind keeps the flags that are locked",
     bundle.add_mount("bind", "volume", "/volume", {"bind", "ro"});
     CHECK_THAT(mount_flags(bundle, "/volume"), StartsWith("ro,nosuid,nodev,noatime "));
     bundle.mount_at("/volume")["options"].push_back("suid");
-    check_refused(bundle, "/volume");
+    CHECK_THAT(bundle.run({"true"}).err, Contains("keeps flags of its source"));
 }
 
 TEST_CASE("what an ordinary user cannot have is refused by name", "[rootless]") {

@@ -13,6 +13,16 @@ void check_refused(Bundle& bundle, const std::string& text, const Args& flags) {
     CHECK_FALSE(exists(bundle.path("pid")));
 }
 
+Json& add_hook(Bundle& bundle, const std::string& kind, const std::string& script) {
+    const std::string root = kind == "startContainer" ? "" : bundle.rootfs();
+    Json hook;
+    hook["path"] = root + "/bin/busybox";
+    hook["args"] = Args{"sh", "-c", fmt::format("cd {}/tmp; {}", root, script)};
+    hook["env"] = Args{fmt::format("PATH={}/bin", root)};
+    bundle.config["hooks"][kind].push_back(hook);
+    return bundle.config["hooks"][kind].back();
+}
+
 std::string mount_flags(Bundle& bundle, const std::string& path) {
     return bundle.run({"probe", "mount-flags", path}).ok();
 }

@@ -11,6 +11,9 @@ namespace sampan::test {
 // `create` fails with one line that holds `text` (see Refuses), and leaves nothing behind.
 void check_refused(Bundle& bundle, const std::string& text, const Args& flags = {});
 
+// Adds a hook whose script runs in the image's /tmp, from whichever side of the pivot.
+Json& add_hook(Bundle& bundle, const std::string& kind, const std::string& script);
+
 // The flags, propagation and type of the uppermost mount at a path in a new container.
 std::string mount_flags(Bundle& bundle, const std::string& path);
 

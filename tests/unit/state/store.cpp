@@ -1,3 +1,5 @@
+#include <sys/file.h>
+
 #include "arch/linux/error.hpp"
 #include "runtime/io/log.hpp"
 #include "runtime/io/timestamp.hpp"
@@ -85,14 +87,14 @@ TEST_CASE("an id is claimed once, locked until let go, and free after removal", 
     const Scratch scratch;
     const Dir root = state::make_root(scratch.path("deep/root"));
     const auto first_line = [] { return state::claim_line({.bundle = "/srv"}); };
-    const state::Entry entry = state::Entry::claim(root, "web", first_line);
-    CHECK_THROWS_WITH(state::Entry::claim(root, "web", first_line), Contains("already exists"));
+    state::Entry entry = state::Entry::claim(root, "web", first_line);
 
-    const state::Entry other = state::Entry::find(root.path(), "web").value();
+    state::Entry other = state::Entry::find(root.path(), "web").value();
     CHECK(other.read().value().bundle == "/srv");
-    CHECK(other.is_locked());
+    CHECK_FALSE(try_flock(other.dir().fd(), LOCK_EX));
     entry.unlock();
-    CHECK_FALSE(other.is_locked());
+    CHECK_THROWS_WITH(state::Entry::claim(root, "web", first_line), Contains("already exists"));
+    other.lock();
 
     Fd gate = state::make_gate(entry);
     CHECK(state::is_waiting_at_gate(other));
@@ -100,6 +102,7 @@ TEST_CASE("an id is claimed once, locked until let go, and free after removal", 
     CHECK_FALSE(state::is_waiting_at_gate(other));
 
     other.remove();
+    CHECK(entry.fate().is_removed);
     CHECK(names_in(root.path()).empty());
 }
 
@@ -107,7 +110,7 @@ TEST_CASE("another runtime's entry has no record, and is never removed", "[state
     const Scratch root;
     write_file(root.path("web/state.json"), "{}");
     write_file(root.path("web/config.json"), "{}");
-    const state::Entry entry = state::Entry::find(root.path(), "web").value();
+    state::Entry entry = state::Entry::find(root.path(), "web").value();
     CHECK_FALSE(entry.read());
     entry.remove();
     CHECK(names_in(root.path("web")) == std::vector<std::string>{"config.json", "state.json"});

@@ -1,0 +1,143 @@
+#include "runtime/container/builder.hpp"
+
+#include "arch/linux/timings.hpp"
+#include "runtime/container/cgroups.hpp"
+#include "runtime/container/destroy.hpp"
+#include "runtime/container/hooks.hpp"
+#include "runtime/container/layers.hpp"
+#include "runtime/container/resctrl.hpp"
+#include "runtime/io/timestamp.hpp"
+
+namespace sampan::container {
+namespace {
+
+Container claim(const Host& host, const Dir& state_root, const Creation& creation,
+                const std::string& bundle, const spec::Config& config) {
+    const spec::Hooks& hooks = config.hooks;
+    state::Claim claim{.bundle = bundle,
+                       .rootfs = config.filesystem.root,
+                       .created = io::format_time(io::time_now()),
+                       .annotations = config.annotations,
+                       .viewpoint = Viewpoint::of_this_process(),
+                       .has_own_pid_namespace = config.namespaces.makes(ns::Kind::pid),
+                       .has_own_keyring = creation.has_own_keyring,
+                       .has_late_hooks = !hooks.start_container.empty() ||
+                                         !hooks.poststart.empty() || !hooks.poststop.empty()};
+    state::Entry entry = state::Entry::claim(state_root, creation.id, [&] {
+        claim.cgroup = locate_cgroups(host, creation.id, config);
+        if (config.intel_rdt) {
+            claim.resctrl = plan_resctrl(find_resctrl(), *config.intel_rdt, creation.id);
+        }
+        timings::step_done("locate the cgroups");
+        return state::claim_line(claim);
+    });
+    timings::step_done("claim the id");
+    return {std::move(entry), state::Record{std::move(claim)}};
+}
+
+}  // namespace
+
+Builder::Builder(const Host& host, const Dir& state_root, const Creation& creation,
+                 const Bundle& bundle, spec::Config& config, Caller& caller)
+    : is_rootless_(host.is_rootless()),
+      bundle_(bundle),
+      config_(config),
+      caller_(caller),
+      container_(claim({host.state_root, host.driver, is_rootless_}, state_root, creation,
+                       bundle.path, config)),
+      lock_(std::in_place, container_.entry) {}
+
+int Builder::see_through(const std::function<void()>& bring_up, bool keep) {
+    std::optional<io::Foreground>& foreground = caller_.foreground;
+    const spec::Hooks none;
+    Ending ending;
+    try {
+        bring_up();
+        lock_.reset();
+        if (!foreground) {
+            const auto init = notify_ ? container_.find_init() : std::nullopt;
+            if (notify_ && init) notify_->wait_for(*init);
+            return 0;
+        }
+        ending = foreground->wait_for(container_.record.init.pid, notify_);
+        timings::step_done("wait for the program to end");
+    } catch (const std::exception&) {
+        lock_.reset();
+        caller_.signals.wind_down();
+        abandon(container_, has_saved_config_ ? &config_.hooks : &none);
+        if (foreground) foreground->drain(false);
+        throw;
+    }
+    // The container goes first, so that a slow reader does not keep it.
+    try {
+        if (!keep) destroy(container_, &config_.hooks);
+    } catch (const std::exception&) {
+        foreground->drain(false);
+        throw;
+    }
+    foreground->drain(false);
+    return ending.exit_code();
+}
+
+Fd Builder::prepare(bool starts_program) {
+    claim_layers(config_, bundle_.path, container_.id());
+    io::offer_notify_socket(container_.entry, config_);
+    if (starts_program) notify_ = io::NotifyRelay::listen(container_.entry);
+    return container_.cgroup.make_birthplace();
+}
+
+void Builder::record_init(ProcessId init) {
+    container_.record.init = init;
+    container_.entry.append(state::init_line(init, container_.cgroup.location()));
+    pass_layers_to(config_, container_.id(), init);
+}
+
+std::vector<Fd> Builder::make_cgroups(pid_t pid, bool has_helpers) {
+    cgroup::Resources limits = config_.resources.limits;
+    if (has_helpers) limits.pids_limit.reset();
+    std::vector<Fd> task_files = container_.cgroup.make(pid, limits, unit_properties_of(config_));
+    delegate_if_asked(container_.cgroup, config_);
+    if (const auto& settings = config_.intel_rdt) {
+        make_resctrl(container_.record.resctrl, *settings);
+        join_resctrl(container_.record.resctrl, pid);
+    }
+    timings::step_done("make the cgroups");
+    return task_files;
+}
+
+void Builder::set_device_rules() const {
+    container_.cgroup.set_devices(device_rules_of(config_), is_rootless_);
+    timings::step_done("set device rules");
+}
+
+void Builder::set_pids_limit() const {
+    container_.cgroup.set({.pids_limit = config_.resources.limits.pids_limit});
+}
+
+void Builder::save_config() {
+    container_.entry.dir().create(state::file::config, bundle_.text, 0600);
+    has_saved_config_ = true;
+    timings::step_done("save the config");
+}
+
+// To the spec, a container is "created" once its environment stands: before the hooks.
+void Builder::run_create_hooks(pid_t pid) const {
+    for (const HookList kind : {&spec::Hooks::prestart, &spec::Hooks::create_runtime}) {
+        run_hooks(container_, config_.hooks, kind, {.status = Status::created, .pid = pid});
+    }
+}
+
+void Builder::give_away_pipes(pid_t pid) const {
+    std::optional<ProcessHandle> member;
+    if (config_.namespaces.joins(ns::Kind::user)) member = ProcessHandle::of_child(pid);
+    caller_.give_away_pipes(config_, host_uid_of(config_, member ? &*member : nullptr));
+}
+
+void Builder::record_ready() {
+    const pid_t init = container_.record.init.pid;
+    container_.entry.append(state::ready_line(container_.cgroup.identify(init)));
+    container_.record.is_ready = true;
+    lock_->release();
+}
+
+}  // namespace sampan::container
