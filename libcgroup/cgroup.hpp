@@ -91,7 +91,6 @@ public:
     // "the memory limit is N bytes, and M are in use"
     std::string describe_memory() const;
 
-    void give_up_if_taken() {}
     // Stops the unit and removes the cgroups that sampan made, deepest first. It can be repeated
     // after a crash at any point of creation or removal. Parents that sampan made are shared with
     // later containers, so they go only `with_parents`, and if empty. A cgroup from a pool that

@@ -29,11 +29,10 @@ void fill(const Invocation& call, const container::Host& host) {
     const auto size = call.number<std::size_t>("size");
     if (!size) fail("pool fill needs --size");
     state::make_root(host.state_root);
-    pool::fill(host.state_root,
-               {.size = *size,
-                .parent = call.text("parent"),
-                .recycles = call.has("recycle") ? std::optional(true) : std::nullopt,
-                .rootless = host.is_rootless()});
+    pool::fill(host.state_root, {.size = *size,
+                                 .parent = call.text("parent"),
+                                 .recycles = call.toggle("recycle"),
+                                 .rootless = host.is_rootless()});
 }
 
 void show(const Invocation& call, const container::Host& host) {

@@ -82,6 +82,7 @@ TEST_CASE("fill brings the pool to its size, and refuses to change its kind", "[
     CHECK(pool.call({"status"}).ok() ==
           "parent    " + pool.parent + "\nrecycle   no\ndraining  no\nfree      2\nin use    0\n");
     CHECK_THAT(pool.call({"fill", "--size", "1", "--recycle"}), Refuses("drain it"));
+    CHECK(pool.call({"fill", "--size", "2", "--recycle=false"}).code == 0);
     CHECK_THAT(pool.call({"fill", "--size", "1", "--parent", "/else"}), Refuses("drain it"));
     CHECK_THAT(pool.call({"fill"}), Refuses("--size"));
     CHECK_THAT(pool.call({"fill", "--size", "-1"}), Refuses("--size"));
