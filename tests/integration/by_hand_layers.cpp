@@ -223,11 +223,11 @@ TEST_CASE("the whiteouts of untarred layers hide what they name", "[by-hand]") {
     desk.host_shell(R"(
         mkdir -p rootfs/srv/opaque rootfs/srv/again mid/srv/opaque top/srv/again
         cd rootfs/srv; touch secret kept opaque/low again/low; cd ../..
-        cd mid/srv; touch .wh.secret .wh.again opaque/.wh..wh..opq opaque/own/files; cd ../..
+        cd mid/srv; touch .wh.secret .wh.again opaque/.wh..wh..opq opaque/own; cd ../..
         touch top/srv/again/new; chmod 751 top/srv)");
     const Args flags = layered + Args{"--layer", "mid", "--layer", "top"};
     const std::string list = "cd /srv; stat -c %a .; find . -type f | sort | xargs";
-    const std::string seen = "751\n./again/new ./kept ./opaque/own/files\n";
+    const std::string seen = "751\n./again/new ./kept ./opaque/own\n";
     CHECK(desk.sail(flags, list) == seen);
     CHECK(desk.call({"check", "box"}).ok() == "no faults\n");
     CHECK(desk.sail(flags + Args{"--volume", "/srv"}, list) == seen);
