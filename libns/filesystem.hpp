@@ -63,7 +63,8 @@ struct Device {
 };
 
 struct Filesystem {
-    std::string root;  // absolute
+    std::string bundle;  // absolute, like the next
+    std::string root;
     bool is_read_only = false;
     unsigned long propagation = 0;  // perhaps with MS_REC; 0 if unset
     std::string mount_label;

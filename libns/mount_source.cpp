@@ -79,13 +79,4 @@ Fd serve_mount_request(const Procfs& proc, pid_t pid, const Filesystem& plan,
     });
 }
 
-// To go.
-Fd open_source_for(const Procfs& proc, pid_t pid, const Root& its_view, const Filesystem&,
-                   const Mount& mount) {
-    if (mount.id_mapping == Mount::IdMapping::none) return open_in_view(its_view, mount);
-    Fd copy = clone_to_map(open_bind_source(mount), (mount.flags.set & MS_REC) != 0);
-    map_ids(proc, pid, mount, copy);
-    return copy;
-}
-
 }  // namespace sampan::ns

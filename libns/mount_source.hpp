@@ -24,8 +24,4 @@ std::string request_to_map(std::size_t index);
 Fd serve_mount_request(const Procfs& proc, pid_t pid, const Filesystem& plan,
                        std::string_view request, Fd file);
 
-// To go.
-Fd open_source_for(const Procfs& proc, pid_t pid, const Root& its_view, const Filesystem& plan,
-                   const Mount& mount);
-
 }  // namespace sampan::ns

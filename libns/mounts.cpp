@@ -81,12 +81,8 @@ std::string Rootfs::resolve(const std::string& path) const {
 }
 
 Fd Rootfs::open_source(std::size_t index) const {
-    if (!context_.ask_runtime && plan_.mounts[index].id_mapping != Mount::IdMapping::none) {
-        return context_.ask_for_source(index);  // to go
-    }
     if (Fd source = open_bind_source(plan_.mounts[index])) return source;
     if (errno != EACCES) fail_with(errno, "open the source");
-    if (!context_.ask_runtime) return context_.ask_for_source(index);  // to go
     return context_.ask_runtime(request_to_open(index), Root::of_this_process().fd());
 }
 
@@ -107,8 +103,7 @@ Fd Rootfs::bind(std::size_t index, const Fd& source, const Target& target) const
         made = bind_and_open(proc_, source, target, is_recursive);
     } else {
         // Only this process sees the earlier mounts, and only the runtime may map the ids.
-        made = !context_.ask_runtime ? source.duplicate() :  // to go
-                   context_.ask_runtime(request_to_map(index), clone_to_map(source, is_recursive));
+        made = context_.ask_runtime(request_to_map(index), clone_to_map(source, is_recursive));
         attach(made, target.file);
     }
     // With no mount namespace, nothing has yet cut the source off from the host.

@@ -27,8 +27,6 @@ struct RootfsContext {
     CgroupView cgroups;
     // Has a process with the host's rights call serve_mount_request(), and returns the result.
     std::function<Fd(const std::string& request, const Fd& file)> ask_runtime;
-    // To go.
-    std::function<Fd(std::size_t)> ask_for_source;
 };
 
 // What errors call the mount at `index`.

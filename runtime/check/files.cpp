@@ -209,20 +209,32 @@ void examine_hooks(const spec::Config& config, const Rehearsal* root, Findings& 
     for (const auto& [kind, list] : spec::hook_kinds) {
         for (std::size_t index = 0; const spec::Hook& hook : config.hooks.*list) {
             const std::string field = fmt::format("hooks.{}[{}].path", kind, index++);
+            // A relative path starts where the hook runs, and is never looked up in PATH.
+            const auto from = [&](const std::string& directory) {
+                return hook.path.starts_with('/') ? hook.path : join_path(directory, hook.path);
+            };
             if (list == &spec::Hooks::start_container) {
-                if (root != nullptr) examine_program(field, hook.path, config, *root, findings);
-            } else if (const auto file = host_status(hook.path);
-                       !file || !is_program(file->st_mode)) {
-                findings.fault(field, "the host has no program " + hook.path,
-                               "install it, or correct the path");
+                if (root != nullptr) {
+                    examine_program(field, from(config.process.cwd), config, *root, findings);
+                }
+                continue;
             }
+            mode_t mode = 0;
+            if (list == &spec::Hooks::create_container && !hook.path.starts_with('/')) {
+                if (root == nullptr) continue;
+                findings.attempt(field, "correct the path",
+                                 [&] { mode = root->image().find(hook.path).mode; });
+            } else if (const auto file = host_status(from(config.filesystem.bundle))) {
+                mode = file->st_mode;
+            }
+            if (is_program(mode)) continue;
+            findings.fault(field, "the host has no program " + hook.path,
+                           "install it, or correct the path");
         }
     }
 }
 
-}  // namespace
-
-void examine_files(const spec::Config& config, const Machine& machine, Findings& findings) {
+void examine_root(const spec::Config& config, const Machine& machine, Findings& findings) {
     const ns::Filesystem& plan = config.filesystem;
     findings.attempt("root.path", "put the container's files there, or name another folder",
                      [&] { open_folder(plan.root); });
@@ -237,6 +249,14 @@ void examine_files(const spec::Config& config, const Machine& machine, Findings&
     if (!config.process.args.empty()) {
         examine_program("process.args[0]", config.process.args.front(), config, root, findings);
     }
+}
+
+}  // namespace
+
+void examine_files(const spec::Config& config, const Machine& machine, Findings& findings) {
+    spec::Config followed = config;
+    spec::follow_bundle(followed.filesystem, config.filesystem.bundle);
+    examine_root(followed, machine, findings);
 }
 
 }  // namespace sampan::checkup

@@ -66,7 +66,7 @@ std::string folder_at(Text path) {
 void choose_root(const Invocation& call, Text bundle, Recipe& recipe) {
     std::vector<std::string> layers;
     for_each(call, "layer", [&](Text path) { layers.push_back(folder_at(path)); });
-    recipe.is_writable = call.has("writable") || !layers.empty();
+    recipe.is_writable = call.toggle("writable").value_or(!layers.empty());
     if (!layers.empty()) {
         if (call.has("rootfs")) fail("give --rootfs or --layer, not both");
         recipe.overlay =
@@ -133,7 +133,7 @@ void choose_capabilities(const Invocation& call, Recipe& recipe) {
 void choose_process(const Invocation& call, const spec::Image& image, Recipe& recipe) {
     if (!call.operands.empty()) recipe.args = call.operands;
     for (Text argument : recipe.args) utf8(argument);
-    recipe.terminal = call.has("tty") || call.operands.empty();
+    recipe.terminal = call.toggle("tty").value_or(call.operands.empty());
     for (Text text : call.all("env")) {
         // The value stays out of an error, since it may be a secret.
         in_context("--env " + json::excerpt(text.substr(0, text.find('='))), [&] {

@@ -10,46 +10,37 @@
 namespace sampan::container {
 namespace {
 
-// The first line of the user's file: "UPPER VIEW PID START-TIME ID". UPPER is the directory's
-// device and inode, so that a copy of a running bundle is free.
+// The first line of the user's file has these fields, in this order.
 struct User {
-    std::string upper;
-    std::string view;
+    std::string upper;  // the directory's device and inode, so that a copy of the bundle is free
+    // With no pid namespace if the container's processes may outlast its first.
+    Viewpoint viewpoint;
     ProcessId process;
     std::string id;
 };
 
-// Stands for the view of a container whose processes may outlast its first.
-constexpr const char* no_view = "-";
-
 std::string identity_of(const std::string& path) {
-    const std::optional<struct stat> status = Dir::current().try_stat(path);
-    return status ? fmt::format("{}:{}", status->st_dev, status->st_ino) : "none";
-}
-
-// A pid and a start time mean something only to those who share all of this.
-std::string own_view() {
-    const auto boot = Dir::current().try_read("/proc/sys/kernel/random/boot_id");
-    return fmt::format("{}/{}/{}", trim(boot.value_or("")), identity_of("/proc/self/ns/pid"),
-                       identity_of("/proc/self/ns/time"));
+    const struct stat status = Dir::current().open(path, O_PATH).status();
+    return fmt::format("{}:{}", status.st_dev, status.st_ino);
 }
 
 std::optional<User> read_user(const Fd& file) {
     const std::string text = read_part(file, spec::user_file, 4096, 0);
     const auto words = split(std::string_view(text).substr(0, text.find('\n')), ' ');
-    if (words.size() != 5) return std::nullopt;
+    if (words.size() != 7 || !words[1].starts_with("boot=")) return std::nullopt;
     return User{std::string(words[0]),
-                std::string(words[1]),
-                {parse_number<pid_t>(words[2]).value_or(0),
-                 parse_number<std::uint64_t>(words[3]).value_or(0)},
-                std::string(words[4])};
+                {std::string(words[1].substr(5)), parse_number<std::uint64_t>(words[2]).value_or(0),
+                 parse_number<std::int64_t>(words[3]).value_or(0)},
+                {parse_number<pid_t>(words[4]).value_or(0),
+                 parse_number<std::uint64_t>(words[5]).value_or(0)},
+                std::string(words[6])};
 }
 
-void write_user(const Fd& file, const ns::Overlay& overlay, const std::string& view,
-                ProcessId process, const std::string& id) {
+void write_user(const Fd& file, const User& user) {
+    const auto& [boot, pid_namespace, clock_offset] = user.viewpoint;
     write_all(file.get(),
-              fmt::format("{} {} {} {} {}\n", identity_of(overlay.upper), view, process.pid,
-                          process.start_time, id),
+              fmt::format("{} boot={} {} {} {} {} {}\n", user.upper, boot, pid_namespace,
+                          clock_offset, user.process.pid, user.process.start_time, user.id),
               spec::user_file);
 }
 
@@ -62,8 +53,11 @@ void require_free(const ns::Overlay& overlay, const Fd& file) {
         fail("{} is in use by another container: stop that one first", overlay.upper);
     }
     if (user->upper != identity_of(overlay.upper)) return;
-    const bool has_process = ProcessHandle::find(user->process).has_value();
-    if (!has_process && (user->view == own_view() || !ns::is_upper_in_use(overlay))) return;
+    const bool pid_tells = user->viewpoint.pid_namespace != 0 && !user->viewpoint.has_other_pids();
+    if (!ProcessHandle::find(user->process, user->viewpoint) &&
+        (pid_tells || !ns::is_upper_in_use(overlay))) {
+        return;
+    }
     fail("{} is in use by container {}: stop that one first, or run a copy of the bundle",
          overlay.upper, user->id);
 }
@@ -93,14 +87,16 @@ void claim_layers(spec::Config& config, const std::string& bundle, const std::st
     require_nothing_to_lose(*overlay);
     const Fd file = open_user_file(*overlay);
     require_free(*overlay, file);
-    write_user(file, *overlay, own_view(), ProcessHandle::of_child(::getpid()).id(), id);
+    write_user(file, {identity_of(overlay->upper), Viewpoint::of_this_process(),
+                      ProcessHandle::of_child(::getpid()).id(), id});
 }
 
 void pass_layers_to(const spec::Config& config, const std::string& id, ProcessId init) {
     const std::optional<ns::Overlay> overlay = spec::writable_root(config.filesystem);
     if (!overlay) return;
-    write_user(open_user_file(*overlay), *overlay,
-               config.namespaces.makes(ns::Kind::pid) ? own_view() : no_view, init, id);
+    User user{identity_of(overlay->upper), Viewpoint::of_this_process(), init, id};
+    if (!config.namespaces.makes(ns::Kind::pid)) user.viewpoint.pid_namespace = 0;
+    write_user(open_user_file(*overlay), user);
 }
 
 void require_usable_layers(const ns::Filesystem& plan) {

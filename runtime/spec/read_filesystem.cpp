@@ -48,7 +48,7 @@ std::vector<std::string> read_covered_paths(Value field) {
 ns::Filesystem read_filesystem(Value config, const std::string& bundle,
                                const ns::Namespaces& namespaces) {
     const Value section = config["linux"];
-    ns::Filesystem result;
+    ns::Filesystem result{.bundle = bundle};
     result.root = host_path(config["root"]["path"], bundle);
     result.is_read_only = config["root"]["readonly"].or_else(false);
     if (const Value name = section["rootfsPropagation"]; !optional_text(name).empty()) {

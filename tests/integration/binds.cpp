@@ -147,7 +147,7 @@ TEST_CASE("a file on a directory is refused in words that Docker gives 125 for",
 }
 
 TEST_CASE("a source that is an automount point is mounted first", "[mounts]") {
-    if (read_file("/proc/filesystems").find("tracefs") == std::string::npos) SKIP("no tracefs");
+    if (read_file("/proc/filesystems").find("debugfs") == std::string::npos) SKIP("no debugfs");
     Bundle bundle;
     bundle.host_mount("debugfs", "debugfs", "debug");
     const Args names = names_in(bundle.path("debug"));

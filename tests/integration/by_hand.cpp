@@ -79,6 +79,10 @@ TEST_CASE("the flags of the process reach the container", "[by-hand]") {
     CHECK(desk.sail({"--user", "1000"}, ids) == "1000:1000\n");
     CHECK(desk.sail({"--user", "ann"}, ids) == "12:13\n");
     CHECK(desk.sail({"--user", "12:crew"}, ids) == "12:14\n");
+    desk.spec({"--tty=false"}).ok();
+    CHECK(desk.written()["process"]["terminal"] == false);
+    CHECK_THAT(desk.spec({"--env", "TOKEN=secret\xe9"}).err,
+               Contains("TOKEN") && !Contains("secret"));
     desk.spec({"--tty", "--", "sh", "--tty"}).ok();
     CHECK(desk.written()["process"]["terminal"] == true);
     CHECK(desk.written()["process"]["args"] == Args{"sh", "--tty"});
@@ -97,6 +101,7 @@ TEST_CASE("the flags of the root, network, devices and seccomp take effect", "[b
     Desk desk;
     const std::string touch = "touch /new 2>/dev/null || echo ro";
     CHECK(desk.sail({}, touch) == "ro\n");
+    CHECK(desk.sail({"--layer", "rootfs", "--writable=false"}, touch) == "ro\n");
     CHECK(desk.sail({"--writable"}, touch) == "");
     CHECK(exists(desk.rootfs("/new")));
 

@@ -68,7 +68,7 @@ TEST_CASE("check gives all of a config's faults at once, each once", "[check]") 
     bundle.patch(R"({"comment": "mine", "maskedPaths": ["/proc/kcore"],
         "process": {"user": {"uid": "7"}, "cwd": null, "cdw": "/", "args": ["absent"],
                     "noNewPrivileges": null, "noNewPriviliges": true},
-        "hooks": {"poststop": [{"path": "/no/hook"}, {"path": "hook"}]}})");
+        "hooks": {"poststop": [{"path": "/no/hook"}, {"path": ""}]}})");
     bundle.add_mount("bind", "/no/\x1b[2Jsource", "/a", {"bind"});
     bundle.add_mount("tmfps", "tmpfs", "/b");
     const std::string found = findings_of(bundle);
@@ -78,7 +78,7 @@ TEST_CASE("check gives all of a config's faults at once, each once", "[check]") 
         "(did you mean process.noNewPrivileges?)",
         "fault process.user.uid: expected a number, got the string \"7\" (write a plain number",
         "fault hooks.poststop[0].path: the host has no program /no/hook",
-        "fault hooks.poststop[1].path: expected an absolute path",
+        "fault hooks.poststop[1].path: is empty",
         "fault mounts[5].source: open /no/\x1b[2Jsource: no such file",
         "fault mounts[6].type: this kernel has no filesystem tmfps",
         "fault process.args[0]: absent: not found in the container's PATH, /bin",
