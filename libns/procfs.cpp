@@ -1,6 +1,7 @@
 #include "libns/procfs.hpp"
 
 #include <linux/magic.h>
+#include <sys/mount.h>
 #include <unistd.h>
 
 #include "arch/linux/calls.hpp"
@@ -38,6 +39,16 @@ std::optional<Procfs> Procfs::make_private() {
     Fd root = mount_detached("proc", {}, abi::attr_nosuid | abi::attr_nodev | abi::attr_noexec);
     if (!root) return std::nullopt;
     return Procfs(std::move(root));
+}
+
+std::optional<Procfs> Procfs::make_private_by_mounting() {
+    if (::mount(nullptr, "/proc", nullptr, MS_SLAVE, nullptr) < 0 ||
+        ::mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr) < 0) {
+        return std::nullopt;
+    }
+    Procfs own = of_host();
+    check(::umount2("/proc", MNT_DETACH), "detach a proc filesystem");
+    return own;
 }
 
 bool Procfs::is_on_this_mount(const Fd& file) const {

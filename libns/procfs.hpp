@@ -17,6 +17,8 @@ public:
     static Procfs of_host();
     // A new instance with nothing mounted on it, where the kernel and our rights allow one.
     static std::optional<Procfs> make_private();
+    // The same with older calls, for a process whose mount namespace is new and its own.
+    static std::optional<Procfs> make_private_by_mounting();
 
     // An empty Fd leaves the cause in errno: EXDEV if a mount is in the way.
     Fd open_or_errno(const std::string& path, int flags) const;

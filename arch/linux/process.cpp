@@ -134,8 +134,10 @@ std::optional<Reaped> reap_any_ended_child() {
 
 bool has_child_ended(pid_t pid) {
     siginfo_t info{};
-    const int result = ::waitid(P_PID, static_cast<id_t>(pid), &info, WEXITED | WNOHANG | WNOWAIT);
-    return result < 0 ? errno != EINTR : info.si_pid != 0;
+    constexpr int only_look = WEXITED | WNOHANG | WNOWAIT;
+    check(retry([&] { return ::waitid(P_PID, static_cast<id_t>(pid), &info, only_look); }),
+          "wait for process {}", pid);
+    return info.si_pid != 0;
 }
 
 bool wait_until_child_ends(pid_t pid, const Deadline& deadline) {

@@ -76,7 +76,7 @@ int Builder::see_through(const std::function<void()>& bring_up, bool keep) {
         throw;
     }
     foreground->drain(false);
-    return ending.exit_code();
+    return foreground->exit_code(ending);
 }
 
 Fd Builder::prepare(bool starts_program) {

@@ -144,7 +144,7 @@ int exec(const Host& host, const Container& container, const Execution& executio
     if (!caller.foreground) return 0;
     const Ending ending = caller.foreground->wait_for(pid);
     caller.foreground->drain(true);
-    return ending.exit_code();
+    return caller.foreground->exit_code(ending);
 }
 
 }  // namespace sampan::container

@@ -52,11 +52,19 @@ void make_working_directory(const ns::Root& root, const std::string& path) {
     }
 }
 
-// In a pid namespace that it has joined, the process was born with nothing of the host's open.
-std::optional<ns::Procfs> own_procfs(const spec::Config& config) {
-    if (!config.namespaces.joins(ns::Kind::pid)) return std::nullopt;
-    std::optional<ns::Procfs> proc = ns::Procfs::make_private();
-    return proc ? std::move(*proc) : ns::Procfs::of_host();
+// In a pid namespace that it has joined, the process was born with nothing of the host's open, and
+// gets a /proc of that namespace. Only if it may not mount one does it fall back on the host's.
+ns::Procfs make_namespaces_in_sight(const Init& init, const Channel& runtime) {
+    std::optional<ns::Procfs> own = ns::Procfs::make_private();
+    if (own) {
+        make_namespaces(init, *own, runtime);
+    } else {
+        make_namespaces(init, ns::Procfs::of_host(), runtime);
+        if (init.plan.config.namespaces.makes(ns::Kind::mount)) {
+            own = ns::Procfs::make_private_by_mounting();
+        }
+    }
+    return own ? std::move(*own) : ns::Procfs::of_host();
 }
 
 // Hooks must see the mounts, and may still write to the root.
@@ -131,9 +139,13 @@ Cloned clone_init(Init& init, const Channel& runtime, const Fd& cgroup) {
 }
 
 void live_as_init(Init& init, const Channel& runtime) {
-    const std::optional<ns::Procfs> own = own_procfs(init.plan.config);
+    std::optional<ns::Procfs> own;
+    if (init.plan.config.namespaces.joins(ns::Kind::pid)) {
+        own = make_namespaces_in_sight(init, runtime);
+    } else {
+        make_namespaces(init, init.proc, runtime);
+    }
     const ns::Procfs& proc = own ? *own : init.proc;
-    make_namespaces(init, proc, runtime);
     enter_cgroups(init.plan.config, runtime);
     build_root(init, proc, runtime);
     part_from_host(init.container, init.plan, proc);

@@ -104,4 +104,12 @@ Ending Foreground::wait_for(pid_t child, const std::optional<NotifyRelay>& notif
     return *ending;
 }
 
+int Foreground::exit_code(Ending ending) const {
+    if (const int code = relay_.output_error(); code != 0) {
+        if (ending.is_success()) fail_with(code, "write the program's output");
+        warn("write the program's output: {}", errno_text(code));
+    }
+    return ending.exit_code();
+}
+
 }  // namespace sampan::io

@@ -157,7 +157,7 @@ void Relay::give(Pump& pump) {
         for (Pump& other : pumps_) other.end.close();
         has_hung_up_ = true;
     }
-    if (code != EPIPE && code != ECONNRESET) warn("write the output: {}", errno_text(code));
+    if (code != EPIPE && code != ECONNRESET) output_error_ = code;
 }
 
 void Relay::drain(bool to_end, bool is_hurried) {

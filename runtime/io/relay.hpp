@@ -29,6 +29,9 @@ public:
     // True once, after the terminal has been hung up because its output can go nowhere.
     bool take_hang_up() { return std::exchange(has_hung_up_, false); }
 
+    // Why output was lost, other than that its reader left; or 0.
+    int output_error() const { return output_error_; }
+
     // Passes on the output that an ended process has left, and with `to_end` all that its children
     // go on to write to its pipes. With `is_hurried`, a reader that takes nothing is not waited
     // for.
@@ -55,6 +58,7 @@ private:
     int host_terminal_ = -1;
     std::optional<termios> host_settings_;
     std::uint64_t bytes_given_ = 0;
+    int output_error_ = 0;
     bool is_started_ = false;
     bool has_hung_up_ = false;
 };

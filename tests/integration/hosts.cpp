@@ -102,14 +102,11 @@ TEST_CASE("a process that is born into another container holds no directory of t
         const struct stat status = Dir::current().try_stat(path).value();
         return fmt::format("{}:{}", status.st_dev, status.st_ino);
     };
-    // A kernel that has no detached mounts leaves only the host's /proc to mount through.
-    const std::string proc = has_later_calls() ? "" : identity("/proc");
     Args hosts{identity("/proc"), identity(second.state_root),
                identity(second.state_root + "/" + second.id), identity(".")};
     for (const std::string& point : cgroup_mount_points()) {
         if (exists(point + "/" + second.id)) hosts.push_back(identity(point + "/" + second.id));
     }
-    std::erase(hosts, proc);
     const Args held = lines(read_file(second.rootfs("/tmp/held")));
     CHECK(std::ranges::count(held, identity(second.rootfs())) > 0);
     for (const std::string& directory : held) CHECK(std::ranges::count(hosts, directory) == 0);

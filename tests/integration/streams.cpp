@@ -173,6 +173,14 @@ TEST_CASE("a run ends when its reader leaves", "[streams][beyond-runc]") {
     CHECK(bundle.leftovers() == "");
 }
 
+TEST_CASE("a run whose output could not be stored does not succeed", "[streams][beyond-runc]") {
+    Bundle bundle;
+    const Command command = bundle.run_command({"echo", "lost"});
+    CHECK_THAT(execute(with(command, open_file("/dev/full", O_WRONLY), {1})),
+               Refuses("no space left"));
+    CHECK(bundle.leftovers() == "");
+}
+
 TEST_CASE("a program that closes its terminal and opens it again is heard",
           "[streams][beyond-runc]") {
     Bundle bundle;
