@@ -199,7 +199,7 @@ tests.quick := test-unit test-integration test-demo test-guide test-docker-smoke
 tests.ci := $(tests.quick) test-integration-v2 test-old-kernel test-engines test-corpus \
 	test-sanitized test-package test-differential bench-tiny
 tests.full := $(filter-out test-engines test-package,$(tests.ci)) test-arm64 test-systemd \
-	test-systemd-v1 test-engines-all test-package-all test-differential-long
+	test-systemd-v1 test-engines-all test-package-all test-differential-long test-upgrade
 # A MIPS guest keeps one core busy, so these run beside the others.
 beside.ci := test-loongson-v2 test-loongson-v1
 beside.full := $(beside.ci) test-malta test-loongson-old-kernel loongson-docker test-guest-faults
@@ -222,6 +222,10 @@ test-unit: $(BUILD)/tests/unit
 test-integration test-integration-v2: suite-programs
 	$(NEEDS_ROOT)
 	tests/confine $(if $(filter %-v2,$@),--v2) $(BUILD)/tests/integration
+test-upgrade: suite-programs
+	$(NEEDS_ROOT)
+	release=$$(scripts/build-release) && for layout in '' --v2; do \
+		SAMPAN_RELEASE=$$release tests/confine $$layout $(BUILD)/tests/integration '[upgrade]' || exit; done
 test-demo: $(BUILD)/sampan
 	$(if $(filter 0,$(shell id -u)),tests/confine) scripts/demo $< | grep 'pid 1, uid 0'
 test-systemd test-systemd-v1: test-%: suite-programs

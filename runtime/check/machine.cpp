@@ -79,7 +79,7 @@ void examine_as_user(const Machine& machine, Findings& findings) {
 void examine_cgroups(const Machine& machine, Findings& findings) {
     if (machine.host.driver == cgroup::Driver::disabled) return;
     findings.attempt("cgroups", "mount the cgroups, or choose another --cgroup-manager", [&] {
-        machine.locate("");
+        cgroup::require_usable(machine.locate(""));
         std::vector<std::string> missing;
         for (const char* name : {"cpu", "memory", "pids"}) {
             if (std::ranges::count(machine.usable_controllers, name) == 0) missing.push_back(name);

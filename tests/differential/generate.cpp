@@ -21,6 +21,7 @@ public:
             if (one_in(3)) add_bind(place);
         }
         if (one_in(4)) add_tmpfs();
+        add_other_mounts();
         add_devices();
         add_limits();
         add_process();
@@ -143,6 +144,25 @@ private:
                 options));
     }
 
+    void add_other_mounts() {
+        set(5, "mounts",
+            R"([{"destination":"data/rel/","type":"none","source":"plain","options":["bind"]}]|)"
+            R"([{"destination":"/etc/../srv//x","source":"plain/link","options":["rbind","ro"]}]|)"
+            R"([{"destination":"/home/away","type":"bind","source":"plain","options":["bind"]}]|)"
+            R"([{"destination":"/dev/extra","type":"bind","source":"plain/note","options":["bind"]}]|)"
+            R"([{"destination":"/etc","type":"bind","source":"plain/note","options":["bind"]}]|)"
+            R"([{"destination":"/etc/group","type":"bind","source":"plain","options":["bind"]}]|)"
+            R"([{"destination":"/data","type":"bind","source":"absent","options":["bind"]}]|)"
+            R"([{"destination":"/proc/meminfo","type":"bind","source":"plain/note","options":["bind"]}]|)"
+            R"([{"destination":"/proc/sys","type":"tmpfs","source":"tmpfs"}]|)"
+            R"([{"destination":"/proc","type":"proc","source":"proc","options":["hidepid=2","nosuid"]}]|)"
+            R"([{"destination":"/dev","type":"tmpfs","source":"tmpfs","options":["ro","mode=755"]}]|)"
+            R"([{"destination":"/dev/pts","type":"devpts","source":"devpts","options":["gid=5","ptmxmode=666"]}]|)"
+            R"([{"destination":"/dev/shm","type":"tmpfs","source":"shm","options":["remount","ro"]}]|)"
+            R"([{"destination":"/srv","type":"ramfs","source":"ramfs","options":["nodev"]}])",
+            "mkdir -p plain/dir; echo text >plain/note; ln -s dir plain/link");
+    }
+
     // Major 60 has no driver.
     void add_devices() {
         const std::string node = one_of(
@@ -179,6 +199,8 @@ private:
         set(8, "linux.resources.pids", R"({"limit":64}|{"limit":-1}|{})");
         set(6, "process.rlimits",
             R"([{"type":"RLIMIT_NOFILE","soft":64,"hard":128}]|)"
+            R"([{"type":"RLIMIT_NOFILE","soft":1024,"hard":1024}]|)"
+            R"([{"type":"RLIMIT_NOFILE","soft":40,"hard":40}]|)"
             R"([{"type":"RLIMIT_NOFILE","soft":128,"hard":64}])");
         set(8, "process.rlimits",
             R"([{"type":"RLIMIT_CORE","soft":0,"hard":0}]|)"
@@ -214,6 +236,8 @@ private:
         set(8, "linux.seccomp",
             R"({"defaultAction":"SCMP_ACT_ALLOW","syscalls":)"
             R"([{"names":["getpgid"],"action":"SCMP_ACT_ERRNO","errnoRet":18}]})");
+        set(20, "process.ioPriority", R"({"class":"IOPRIO_CLASS_BE","priority":6})");
+        set(15, "process.execCPUAffinity", R"({"initial":"0","final":"0"}|{"final":"0"})");
         choose(20, "program", "missing /etc/passwd /tmp ../bin/probe");
     }
 

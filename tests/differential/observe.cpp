@@ -113,7 +113,7 @@ private:
     }
 
     void make_bundle() const {
-        for (const char* name : {"bin", "dev", "proc", "sys", "report", "home/ann"}) {
+        for (const char* name : {"bin", "dev", "proc", "sys", "var", "report", "home/ann"}) {
             make_folder(path("rootfs/") + name);
         }
         make_folder(path("rootfs/tmp"), 01777);
@@ -123,11 +123,12 @@ private:
         write_file(path("rootfs/etc/group"), "root:x:0:\ncrew:x:77:ann\n");
         // No driver has this number, so ENXIO shows that the device rules let an open through.
         for (unsigned minor = 0; minor < 3; ++minor) {
-            const std::string node = path(fmt::format("rootfs/home/u{}", minor));
+            const std::string node = path(fmt::format("rootfs/var/u{}", minor));
             check(::mknod(node.c_str(), minor == 1 ? S_IFBLK : S_IFCHR, makedev(60, minor)),
                   "mknod");
             check(::chmod(node.c_str(), 0666), "chmod {}", node);
         }
+        make_link(path("rootfs/home/away"), "../../../srv/there");
         make_link(path("rootfs/etc/link"), "/etc/group");
         for (const char* name : {"report/facts", "report/hooks", "log"}) {
             write_file(path(name), "", 0666);

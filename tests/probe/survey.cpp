@@ -170,7 +170,7 @@ const Registration survey("survey", [](const Args& args) {
     add_namespaces(facts);
     add_mounts(facts);
     add_files(facts, "/", 0);
-    for (const char* path : {"/dev", "/etc", "/tmp", "/home"}) add_files(facts, path, 1);
+    for (const char* path : {"/dev", "/etc", "/tmp", "/home", "/var"}) add_files(facts, path, 1);
     for (const char* path : {"/data", "/srv"}) add_files(facts, path, 3);
     add_cgroups(facts);
     add_streams(facts);
