@@ -63,8 +63,9 @@ void examine_mount(const std::string& field, const ns::Mount& mount, const Machi
         findings.fault(field + ".type", "this kernel has no filesystem " + mount.type,
                        "correct the name, or install its module");
     }
-    if (mount.id_mapping != ns::Mount::IdMapping::none && !machine.has("mount_setattr")) {
-        findings.fault(field, "an id-mapped mount needs Linux 5.12",
+    if (mount.id_mapping != ns::Mount::IdMapping::none &&
+        (!machine.has("mount_setattr") || !machine.is_root)) {
+        findings.fault(field, "an id-mapped mount needs Linux 5.12, and root's rights on the host",
                        "remove the mapping, and change the files' owners");
     }
     if (const auto overlay = ns::overlay_in(mount)) {

@@ -133,9 +133,23 @@ void Rehearsal::require_writable(const std::string& path) const {
     const bool is_new = holder != nullptr && holder->is_in_memory();
     const unsigned long flags = is_new ? holder->recursive.set : flags_at(above);
     if ((flags & MS_RDONLY) != 0) fail_with(EROFS, "make {}", path);
+    const ns::IdMaps& maps = config_.namespaces.id_maps;
+    if (holder != nullptr && holder->id_mapping != ns::Mount::IdMapping::none) {
+        // A new file's owner needs an id on the disk.
+        const ns::IdMaps& own = holder->id_maps;
+        const spec::User& user = config_.process.user;
+        const auto has_id = [](const auto& on_disk, const auto& inside, std::uint32_t fallback) {
+            return is_mapped(on_disk, ns::outside_id(inside, 0).value_or(
+                                          ns::outside_id(inside, fallback).value_or(0)));
+        };
+        if (own.empty() ||
+            (has_id(own.uids, maps.uids, user.uid) && has_id(own.gids, maps.gids, user.gid))) {
+            return;
+        }
+        fail_with(EOVERFLOW, "make {} as an id that the mount does not map", path);
+    }
     if (is_new || !above.top || !config_.namespaces.makes(ns::Kind::user)) return;
-    if (holder != nullptr && holder->id_mapping != ns::Mount::IdMapping::none) return;
-    if (!may_write(config_.namespaces.id_maps, above.top.status())) {
+    if (!may_write(maps, above.top.status())) {
         fail_with(EACCES, "make {}", path);
     }
 }

@@ -197,6 +197,11 @@ TEST_CASE("check and run agree on files and mounts", "[check]") {
              b.add_mount("bind", "volume", "/a", {"bind"});
              b.add_mount("tmpfs", "tmpfs", "/a/new");
          }},
+        {"mounts[",
+         [](Bundle& b) {
+             b.add_mount("bind", "volume", "/a", {"bind", "idmap=uids=0-7-1;gids=0-7-1"});
+             b.add_mount("tmpfs", "tmpfs", "/a/new");
+         }},
         {"linux.devices[0]",
          [](Bundle& b) { b.add("/linux/devices", R"({"path": "/bin/probe", "type": "p"})"); }},
         {"linux.devices[0]",
