@@ -86,20 +86,20 @@ private:
 
     bool is_dev_foreign() const { return mounts_.is_foreign(dev_.path); }
 
-    // False if the name is taken, or if this is a user namespace, which may not make devices.
+    // False if the name is taken, or if a user namespace forbids the device or lacks its owner.
     static bool try_make_node(const Device& device, const Place& place) {
         try {
             if (!place.make_node(device.type | device.mode, arch::encode_device(device.number))) {
                 return false;
             }
+            if (device.uid.value_or(0) != 0 || device.gid.value_or(0) != 0) {
+                place.change_owner(device.uid.value_or(-1), device.gid.value_or(-1));
+            }
+            return true;
         } catch (const Error& error) {
-            if (error.code() != EPERM) throw;
+            if (error.code() != EPERM && error.code() != EINVAL) throw;
             return false;
         }
-        if (device.uid.value_or(0) != 0 || device.gid.value_or(0) != 0) {
-            place.change_owner(device.uid.value_or(-1), device.gid.value_or(-1));
-        }
-        return true;
     }
 
     // Whether the image has the device already, or one of the config's mounts has its place.
@@ -188,8 +188,8 @@ void Rootfs::make_devices() const {
     }
     if (!unlike.empty()) {
         warn(
-            "linux.devices: fileMode, uid and gid are not applied to a node that is the host's or "
-            "the image's: {}",
+            "linux.devices: fileMode, uid and gid are not applied where the node or the id is not "
+            "the container's own: {}",
             join(unlike, ", "));
     }
     maker.make_defaults();

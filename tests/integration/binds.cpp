@@ -220,6 +220,8 @@ TEST_CASE("in a user namespace a device is a bind, whose owner cannot be chosen"
     const Result result = bundle.run({"stat", "-c", "%t:%T", "/dev/mine"});
     CHECK(result.out == "1:5\n");
     CHECK_THAT(result.err, Contains("are not applied") && Contains("/dev/mine"));
+    bundle.add("/linux/devices", R"({"path": "/dev/queue", "type": "p", "uid": 70000})");
+    CHECK_THAT(bundle.run({"true"}).err, Contains("/dev/mine, /dev/queue"));
 }
 
 TEST_CASE("a cgroup2 mount that a user namespace may not make is bound", "[mounts]") {
