@@ -239,8 +239,8 @@ test-loongson-old-kernel: suite-mips64el
 differential-programs: $(BUILD)/sampan $(BUILD)/tests/differential $(BUILD)/tests/probe
 test-differential test-differential-long: differential-programs
 	$(NEEDS_ROOT)
-	OUT=$(OUT) tests/differential/run $(if $(filter %-long,$@),random 2000,0 100)
-	OUT=$(OUT) tests/differential/run --v2 $(if $(filter %-long,$@),random 500,100 40)
+	OUT=$(OUT) tests/differential/run $(if $(filter %-long,$@),random 2000,0 200)
+	OUT=$(OUT) tests/differential/run --v2 $(if $(filter %-long,$@),random 500,200 80)
 
 engines.test-docker-smoke := docker-smoke
 engines.test-engines := docker containerd podman

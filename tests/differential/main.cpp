@@ -69,6 +69,12 @@ public:
             found.push_back(
                 {"check", has_run ? ours["check"] : "no fault, but " + ours["refusal"]});
         }
+        // One that stops at a meant difference never meets the fault that stops the other.
+        if (!has_run && theirs.contains("refusal") &&
+            !(excuse_for({"refusal", "(none)", theirs.at("refusal")}, subject).empty() &&
+              excuse_for({"refusal", ours["refusal"], "(none)"}, subject).empty())) {
+            std::erase_if(found, [](const Difference& one) { return one.fact == "exit"; });
+        }
         std::erase_if(found, [&](const Difference& difference) {
             const std::string_view key = excuse_for(difference, subject);
             if (!key.empty()) ++excused[key];
