@@ -21,7 +21,7 @@ bool overlap(const DeviceRule& left, const DeviceRule& right) {
 }
 
 // The exceptions to one default. A rule against the default adds to the exception for the same
-// devices; one with the default takes from that exception, and from no other.
+// devices; one with the default takes from that exception; a denial also from those within it.
 class Exceptions {
 public:
     explicit Exceptions(bool allows_by_default) : allows_by_default_(allows_by_default) {}
@@ -37,11 +37,18 @@ public:
         same.access = is_exception ? same.access | rule.access : same.access & ~rule.access;
         count(key, same.access, 1);
         if (is_exception || rule.allow || !overlaps_any(rule)) return;
-        for (const auto& [its_key, other] : rules_) {
+        for (auto& [its_key, other] : rules_) {
             if (!overlap(rule, other)) continue;
+            if ((!rule.major || rule.major == other.major) &&
+                (!rule.minor || rule.minor == other.minor)) {
+                count(its_key, other.access, -1);
+                other.access &= ~rule.access;
+                count(its_key, other.access, 1);
+                continue;
+            }
             fail(
                 "devices: cannot deny \"{}\" after allowing \"{}\": a rule can take back only an "
-                "earlier one for the same devices",
+                "earlier one for the same devices, or for some of them",
                 device_rule_text(rule), device_rule_text(other));
         }
     }
