@@ -108,6 +108,11 @@ void require_deletable(const Container& container) {
 }  // namespace
 
 void destroy(Container& container, const spec::Hooks* hooks) {
+    // A delete that has begun must not return before the hooks have run, so they are left to it,
+    // unless it seems to have died.
+    if (hooks != nullptr && !hooks->poststop.empty() && container.entry.fate().is_condemned) {
+        Deadline::in_seconds(5).poll_until([&] { return container.entry.fate().is_removed; });
+    }
     std::optional<Lock> lock(std::in_place, container.entry);
     destroy_locked(container, lock, hooks);
 }

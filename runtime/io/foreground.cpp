@@ -104,6 +104,11 @@ Ending Foreground::wait_for(pid_t child, const std::optional<NotifyRelay>& notif
     return *ending;
 }
 
+void Foreground::drain(bool to_end) {
+    if (relay_.drain(to_end, signals_.has_just_asked_for_end())) return;
+    signals_.give_up("nothing reads the rest of the program's output");
+}
+
 int Foreground::exit_code(Ending ending) const {
     if (const int code = relay_.output_error(); code != 0) {
         if (ending.is_success()) fail_with(code, "write the program's output");

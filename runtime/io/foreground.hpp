@@ -27,8 +27,8 @@ public:
     // For when the program runs.
     void start();
     Ending wait_for(pid_t child, const std::optional<NotifyRelay>& notify = std::nullopt);
-    // See Relay::drain.
-    void drain(bool to_end) { relay_.drain(to_end, signals_.was_asked_to_end()); }
+    // See Relay::drain. After a signal that ended the process, a reader must not keep sampan.
+    void drain(bool to_end);
     // A process whose output was lost has not succeeded, though it could not know.
     int exit_code(Ending ending) const;
 

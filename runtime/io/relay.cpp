@@ -17,7 +17,8 @@ constexpr std::size_t chunk_size = 65536;
 // What a pipe can be made to hold, and far more than a terminal does.
 constexpr std::uint64_t most_buffered = 1 << 20;
 
-timer_t make_alarm() {
+// Nothing if the user may have no more signals pending.
+std::optional<timer_t> make_alarm() {
     // SIGPIPE is the one signal that sampan neither forwards nor heeds.
     struct sigaction action {};
     action.sa_handler = [](int) {};
@@ -30,7 +31,7 @@ timer_t make_alarm() {
     timer_t timer{};
     check(::sigaction(SIGPIPE, &action, nullptr), "make a timer");
     check(::sigprocmask(SIG_UNBLOCK, &only, nullptr), "make a timer");
-    check(::timer_create(CLOCK_MONOTONIC, &event, &timer), "make a timer");
+    if (::timer_create(CLOCK_MONOTONIC, &event, &timer) < 0) return std::nullopt;
     return timer;
 }
 
@@ -38,13 +39,14 @@ timer_t make_alarm() {
 // poll a call on one may block, and a timer cuts it short.
 template <typename Call>
 ssize_t without_blocking(const Call& call) {
-    static const timer_t alarm = make_alarm();
+    static const std::optional<timer_t> alarm = make_alarm();
+    if (!alarm) return call();
     constexpr timespec moment{.tv_sec = 0, .tv_nsec = 20'000'000};
     constexpr itimerspec on{moment, moment}, off{};
-    check(::timer_settime(alarm, 0, &on, nullptr), "set a timer");
+    check(::timer_settime(*alarm, 0, &on, nullptr), "set a timer");
     const ssize_t result = call();
     const int code = errno;
-    check(::timer_settime(alarm, 0, &off, nullptr), "set a timer");
+    check(::timer_settime(*alarm, 0, &off, nullptr), "set a timer");
     errno = code;
     return result;
 }
@@ -160,7 +162,7 @@ void Relay::give(Pump& pump) {
     if (code != EPIPE && code != ECONNRESET) output_error_ = code;
 }
 
-void Relay::drain(bool to_end, bool is_hurried) {
+bool Relay::drain(bool to_end, bool is_hurried) {
     is_started_ = true;
     const bool takes_only_what_is_there = !to_end || is_hurried || has_terminal();
     for (Pump& pump : pumps_) {
@@ -172,11 +174,13 @@ void Relay::drain(bool to_end, bool is_hurried) {
         for (Pump& pump : pumps_) {
             if (takes_only_what_is_there && pump.end && pump.pending.empty()) take(pump);
         }
-        if (std::ranges::none_of(pumps_, [](const Pump& pump) { return bool{pump.end}; })) return;
+        if (std::ranges::none_of(pumps_, [](const Pump& pump) { return bool{pump.end}; }))
+            return true;
         const std::uint64_t before = bytes_given_;
         deadline.sleep();
         if (bytes_given_ != before) deadline = fresh();
     }
+    return false;
 }
 
 }  // namespace sampan::io

@@ -33,9 +33,8 @@ public:
     int output_error() const { return output_error_; }
 
     // Passes on the output that an ended process has left, and with `to_end` all that its children
-    // go on to write to its pipes. With `is_hurried`, a reader that takes nothing is not waited
-    // for.
-    void drain(bool to_end, bool is_hurried);
+    // go on to write to its pipes. False if `is_hurried`, and the reader has stopped reading.
+    bool drain(bool to_end, bool is_hurried);
 
 private:
     struct Pump {

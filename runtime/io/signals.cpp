@@ -68,6 +68,11 @@ void Signals::wind_down() {
     due_ = Deadline::never();
 }
 
+void Signals::give_up(const std::string& why) const {
+    interrupted_by = passed_on_;
+    fail_with(ECANCELED, "{}", why);
+}
+
 Deadline Signals::before_sleep(std::vector<pollfd>& watched) {
     watched.push_back({.fd = file_.get(), .events = POLLIN});
     return std::uncaught_exceptions() == 0 ? due_ : Deadline::never();
@@ -78,8 +83,11 @@ void Signals::after_sleep(std::span<const pollfd> its_own, bool is_answered) {
     if (its_own.front().revents != 0 && ::read(file_.get(), &info, sizeof info) > 0) {
         const auto signal = static_cast<int>(info.ssi_signo);
         const bool is_ending = std::ranges::count(ending_signals, signal) > 0;
-        was_asked_to_end_ = was_asked_to_end_ || is_ending;
         if (handler_) {
+            if (is_ending) {
+                passed_on_ = signal;
+                recent_ = Deadline::in_seconds(10);
+            }
             handler_(signal);
         } else if (is_ending && cancelling_ == 0 && !(signal == SIGHUP && is_under_nohup())) {
             cancelling_ = signal;

@@ -19,8 +19,10 @@ public:
     void pass_to(std::function<void(int)> handler);
     // From here on sampan is cleaning up, and a signal leaves it a second to finish.
     void wind_down();
-    // Whether one that asks sampan to end has come at all.
-    bool was_asked_to_end() const { return was_asked_to_end_; }
+    // Whether one that asks for an end was passed on a moment ago, and so may have caused it.
+    bool has_just_asked_for_end() const { return passed_on_ != 0 && !recent_.has_passed(); }
+    // Gives up, as if that signal had been meant for sampan.
+    [[noreturn]] void give_up(const std::string& why) const;
 
 private:
     Deadline before_sleep(std::vector<pollfd>& watched) override;
@@ -31,7 +33,8 @@ private:
     int grace_seconds_ = 0;
     int cancelling_ = 0;
     Deadline due_ = Deadline::never();
-    bool was_asked_to_end_ = false;
+    int passed_on_ = 0;
+    Deadline recent_ = Deadline::never();
 };
 
 // The signal that has cancelled a wait, or 0.

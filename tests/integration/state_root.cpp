@@ -195,6 +195,7 @@ TEST_CASE("a foreground run cleans up, once, after its state is wiped or deleted
     }
     SECTION("deleted") {
         bundle.call({"delete", "--force", bundle.id}).ok();
+        CHECK(exists(bundle.rootfs("/tmp/log")));
         CHECK(run.wait().code == 128 + SIGKILL);
     }
     CHECK(bundle.leftovers() == "");
