@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <csignal>
 #include <ctime>
+#include <functional>
 
 #include "arch/linux/error.hpp"
 
@@ -37,8 +38,7 @@ std::optional<timer_t> make_alarm() {
 
 // sampan shares its streams with its caller, and so must not make them non-blocking. Even after a
 // poll a call on one may block, and a timer cuts it short.
-template <typename Call>
-ssize_t without_blocking(const Call& call) {
+ssize_t without_blocking(const std::function<ssize_t()>& call) {
     static const std::optional<timer_t> alarm = make_alarm();
     if (!alarm) return call();
     constexpr timespec moment{.tv_sec = 0, .tv_nsec = 20'000'000};
@@ -135,9 +135,13 @@ void Relay::take(Pump& pump) {
     const ssize_t size = pump.is_input() ? without_blocking([&] { return read_from(pump.stream); })
                                          : retry([&] { return read_from(pump.end.get()); });
     const bool is_last_look = pump.last_bytes != UINT64_MAX;
+    // EIO is how a terminal ends.
+    const int code = size < 0 && !must_try_again(size) && errno != EIO ? errno : 0;
     if (size <= 0 && (is_last_look || !must_try_again(size))) pump.end.close();
     bytes.resize(static_cast<std::size_t>(std::max<ssize_t>(size, 0)));
     if (is_last_look) pump.last_bytes -= bytes.size();
+    if (code != 0 && pump.is_input()) warn("read the input: {}", errno_text(code));
+    if (code != 0 && !pump.is_input()) output_error_ = code;
 }
 
 void Relay::give(Pump& pump) {
@@ -154,7 +158,10 @@ void Relay::give(Pump& pump) {
     // The writer learns of it as it would have without a relay: by SIGPIPE, or by a hang-up.
     const int code = errno;
     pump.end.close();
-    if (pump.is_input()) return;
+    if (pump.is_input()) {
+        if (code != EPIPE) warn("pass the input on: {}", errno_text(code));
+        return;
+    }
     if (has_terminal()) {
         for (Pump& other : pumps_) other.end.close();
         has_hung_up_ = true;

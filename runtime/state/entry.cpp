@@ -38,6 +38,14 @@ bool is_another_runtimes(const std::vector<Dir::Entry>& names) {
     });
 }
 
+// False if it holds something, or something is mounted on it.
+bool remove_if_empty(const Dir& parent, const std::string& name) {
+    const int code = parent.remove_dir_or_errno(name);
+    if (code == ENOTEMPTY || code == EBUSY) return false;
+    if (code != 0 && code != ENOENT) fail_with(code, "remove {}", parent.path_of(name));
+    return true;
+}
+
 void set_aside(const std::string& path) {
     const std::string aside =
         fmt::format("{}.stray-{}", path.substr(0, path.rfind('/') + 1), monotonic_nanoseconds());
@@ -214,13 +222,13 @@ void Entry::remove() const {
     // Only its mounts keep this one from going with the rest of a state root that is wiped.
     if (holds(file::anchor, true) && (has_record || names.size() == 1)) {
         ns::detach_anchor(dir_.path_of(file::anchor));
-        dir_.remove_dir_or_errno(file::anchor);
+        remove_if_empty(dir_, file::anchor);
     }
     if (holds(file::draft)) dir_.try_remove(file::draft);
     if (has_record) {
         if (holds(file::notify, true)) {
             dir_.try_remove(file::notify_socket);
-            dir_.remove_dir_or_errno(file::notify);
+            remove_if_empty(dir_, file::notify);
         }
         // The record goes last, so that a removal that was interrupted can be repeated.
         for (const char* name : {file::gate, file::config, file::record}) {
@@ -229,9 +237,7 @@ void Entry::remove() const {
     }
     // Once this directory has gone, its path may be another container's.
     if (!has_record && dir_.try_stat(".").value().st_nlink == 0) return;
-    const int code = Dir::current().remove_dir_or_errno(dir_.path());
-    if (code == ENOTEMPTY) return set_aside(dir_.path());
-    if (code != 0 && code != ENOENT) fail_with(code, "remove {}", dir_.path());
+    if (!remove_if_empty(Dir::current(), dir_.path())) set_aside(dir_.path());
 }
 
 void set_aside_unless_directory(const std::string& root, const std::string& id) {

@@ -222,6 +222,15 @@ public:
         }
         unsigned& access = exceptions_[{rule.type, rule.major, rule.minor}];
         access = rule.allow == allows_ ? access & ~rule.access : access | rule.access;
+        if (rule.allow || allows_) return;
+        // Unlike the kernel, sampan has a denial take back what was allowed within it.
+        for (auto& [devices, allowed] : exceptions_) {
+            const auto& [type, major, minor] = devices;
+            if (type == rule.type && (!rule.major || rule.major == major) &&
+                (!rule.minor || rule.minor == minor)) {
+                allowed &= ~rule.access;
+            }
+        }
     }
 
     bool permits(const DeviceRule& request) const {
@@ -297,7 +306,7 @@ TEST_CASE("device rules that v1 would misread are split or refused", "[cgroup]")
                       Contains("cannot deny \"c 1:3 rwm\""));
     CHECK_THROWS(reduce({{true, Type::block, UINT32_MAX}}));
     CHECK_THROWS(reduce({{true, Type::character, {}, 3}, {false, Type::character, 1}}));
-    CHECK_THROWS(reduce({{true, Type::character, 1, 3}, {false, Type::character}}));
+    CHECK(reduce({{true, Type::character, 1, 3}, {false, Type::character}}) == "");
     CHECK(reduce({{true, Type::block, 8, 0}, {true, Type::block, 8}}) == "b 8:* rwm;");
 }
 

@@ -262,11 +262,9 @@ TEST_CASE("every field of the schema is applied or refused") {
     for (const auto& leaf : leaves.items()) {
         if (std::ranges::count(see.fields, leaf.key()) == 0) others.push_back(leaf.key());
     }
-    // The last two are for Windows, and mean nothing beside args and uid.
+    // The first is warned of. The last two are for Windows, and mean nothing beside args and uid.
     CHECK(others ==
           Strings{"/linux/personality/flags", "/process/commandLine", "/process/user/username"});
-    CHECK_THAT(refusal_of(R"({"linux": {"personality": {"flags": ["x"]}}})"),
-               StartsWith("f: linux.personality.flags: "));
     CHECK_THAT(refusal_of(R"({"process": {"args": null}})"), StartsWith("f: process.args: "));
     CHECK_THAT(refusal_of(R"({"process": {"user": {"uid": null}}})"),
                StartsWith("f: process.user.username: "));
