@@ -62,9 +62,7 @@ public:
         // `check` sees no program of `exec`, and runs no hook, which may fail or bring the program.
         const bool can_foresee =
             !matches(subject.text(), R"(command=exec.*program=|program=.*"hooks"|/hooks","1")");
-        // Nor does it try an id-mapped mount, or what is made inside one.
-        const bool is_missed = ours["check"].empty() && can_foresee &&
-                               !matches(value_of(ours, "refusal"), "newuidmap|value too large");
+        const bool is_missed = ours["check"].empty() && can_foresee;
         if (has_run ? !ours["check"].empty() : is_missed) {
             found.push_back(
                 {"check", has_run ? ours["check"] : "no fault, but " + ours["refusal"]});
