@@ -51,6 +51,8 @@ void make_time_namespace(const std::vector<TimeOffset>& offsets, const Procfs& p
           "enter the new time namespace");
 }
 
+constexpr std::string_view sign_of_life = "+";
+
 // A helper's last words are a number, and after an error's code its message.
 [[noreturn]] void end_helper(const Fd& report, const std::string& words) {
     ::_exit(retry([&] { return ::write(report.get(), words.data(), words.size()); }) < 0 ? 1 : 0);
@@ -64,6 +66,7 @@ Cloned ask_helper(const std::function<pid_t(int report)>& action, const Fd& cgro
     if (helper.pid == 0) {
         try {
             ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+            write_all(report.writer.get(), sign_of_life, "a helper's report");
             const pid_t pid = action(report.writer.get());
             if (pid == 0) return helper;
             end_helper(report.writer, std::to_string(pid));
@@ -77,8 +80,11 @@ Cloned ask_helper(const std::function<pid_t(int report)>& action, const Fd& cgro
     report.writer.close();
     // For the hang-up, not the words: a writer may be frozen at any moment before it closes.
     Deadline::never().wait(report.reader.get(), 0);
-    const std::string words = read_all(report.reader.get(), "a helper's report");
+    std::string words = read_all(report.reader.get(), "a helper's report");
     const Ending ending = guard.wait();
+    // Some kernels kill whatever is cloned into a cgroup, if ours was once killed as a whole.
+    if (words.empty() && helper.is_in_cgroup) return ask_helper(action, Fd());
+    if (words.starts_with(sign_of_life)) words.erase(0, sign_of_life.size());
     if (const std::optional<pid_t> pid = parse_number<pid_t>(words)) {
         return {.pid = *pid, .is_in_cgroup = helper.is_in_cgroup};
     }

@@ -54,13 +54,7 @@ int Builder::see_through(const std::function<void()>& bring_up, bool keep) {
     try {
         bring_up();
         lock_.reset();
-        if (!foreground) {
-            const auto init = notify_ ? container_.find_init() : std::nullopt;
-            if (notify_ && init) notify_->wait_for(*init);
-            return 0;
-        }
-        ending = foreground->wait_for(container_.record.init.pid, notify_);
-        timings::step_done("wait for the program to end");
+        if (foreground) ending = foreground->wait_for(container_.record.init.pid, notify_);
     } catch (const std::exception&) {
         lock_.reset();
         caller_.signals.wind_down();
@@ -68,6 +62,12 @@ int Builder::see_through(const std::function<void()>& bring_up, bool keep) {
         if (foreground) foreground->drain(false);
         throw;
     }
+    if (!foreground) {
+        const auto init = notify_ ? container_.find_init() : std::nullopt;
+        if (notify_ && init) notify_->wait_for(*init);
+        return 0;
+    }
+    timings::step_done("wait for the program to end");
     // The container goes first, so that a slow reader does not keep it.
     try {
         if (!keep) destroy(container_, &config_.hooks);
@@ -75,7 +75,7 @@ int Builder::see_through(const std::function<void()>& bring_up, bool keep) {
         foreground->drain(false);
         throw;
     }
-    foreground->drain(false);
+    foreground->drain(keep);
     return foreground->exit_code(ending);
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/container/caller.hpp"
 
+#include <linux/capability.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -13,6 +14,11 @@ namespace {
 Fd connect_if_named(std::string_view field, const std::string& path) {
     if (path.empty()) return {};
     return in_context(field, [&] { return connect_unix(path, SOCK_STREAM); });
+}
+
+bool may_change_user(const spec::Process& process) {
+    const spec::Capabilities sets = process.capabilities.value_or(spec::Capabilities{});
+    return ((process.no_new_privileges ? sets.permitted : sets.bounding) >> CAP_SETUID & 1) != 0;
 }
 
 std::string agent_of(const spec::Config& config) {
@@ -31,7 +37,8 @@ Caller::Caller(const Attachment& attachment, const spec::Config& config, std::op
       signals(!attachment.is_detached) {
     if (attachment.is_detached) return;
     foreground.emplace(signals, attachment.as_subreaper);
-    if (!config.process.terminal) foreground->interpose_pipes(streams, owner);
+    if (config.process.terminal) return;
+    foreground->interpose_pipes(streams, owner, may_change_user(config.process));
 }
 
 void Caller::take_terminal(Fd master) {

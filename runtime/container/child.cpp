@@ -71,22 +71,19 @@ Cloned Child::clone(const ns::Procfs& proc, const Fd& cgroup, const Steps& steps
 // Some kernels kill a child that is cloned into a cgroup, if either that or the parent's own was
 // once killed through cgroup.kill. A plain clone is tried next.
 Cloned Child::clone_to_live(const Fd& cgroup, const Steps& steps) {
-    try {
-        const Cloned cloned = steps.clone(ends_.second, cgroup);
-        if (cloned.pid == 0) {
-            channel_.close();
-            live_as_child(steps, ends_.second);
-        }
-        ChildGuard guard(cloned.pid);
-        if (!container_.record.is_ready) birth_ = birth_of_child(cloned.pid);
-        if (!cloned.is_in_cgroup || !birth_ || !birth_->is_killed) {
-            guard.release();
-            return cloned;
-        }
-    } catch (const Error& error) {
-        if (!cgroup || error.code() != EOWNERDEAD) throw;  // that of a helper
+    const Cloned cloned = steps.clone(ends_.second, cgroup);
+    if (cloned.pid == 0) {
+        channel_.close();
+        live_as_child(steps, ends_.second);
     }
-    return clone_to_live(Fd(), steps);
+    ChildGuard guard(cloned.pid);
+    if (!container_.record.is_ready) birth_ = birth_of_child(cloned.pid);
+    if (cloned.is_in_cgroup && birth_ && birth_->is_killed) {
+        guard.wait();
+        return clone_to_live(Fd(), steps);
+    }
+    guard.release();
+    return cloned;
 }
 
 std::optional<ProcessId> Child::id() const {

@@ -82,7 +82,7 @@ private:
         child.release("standard");
         if (!starts_program) return child.let_go();
         child.await_program(patience_with(config().hooks.start_container));
-        run_poststart_hooks(container, config().hooks);
+        run_poststart(container, child.pid());
     }
 
     ns::RootfsContext rootfs_context(const Container& container) const {
@@ -115,13 +115,32 @@ private:
                 act_when_mounted(child.pid(), request);
                 child.proceed();
             } else {
-                const Fd answer =
-                    ns::serve_mount_request(proc_, child.pid(), config().filesystem, request.text,
-                                            std::move(request.fds.at(0)));
-                child.proceed({&answer, 1});
+                serve_mount_request(child, request);
             }
         }
         if (has_helpers()) builder_.set_pids_limit();
+    }
+
+    // In a helper, since the source may lie on a server that does not answer.
+    void serve_mount_request(const Child& child, Message& request) const {
+        ns::run_in_helper([&] {
+            const Fd answer = ns::serve_mount_request(proc_, child.pid(), config().filesystem,
+                                                      request.text, std::move(request.fds.at(0)));
+            child.proceed({&answer, 1});
+        });
+    }
+
+    // The program runs, and hears a signal at once. If it ends while a hook hangs, its exit code
+    // still counts.
+    void run_poststart(const Container& container, pid_t program) {
+        if (caller_.foreground) caller_.signals.share_with(program);
+        try {
+            run_poststart_hooks(container, config().hooks);
+        } catch (const Error& error) {
+            if (error.code() != ECANCELED || !caller_.foreground || !has_child_ended(program))
+                throw;
+            warn("{}", error.what());
+        }
     }
 
     // The rules come first, so that a hook can widen them.

@@ -3,6 +3,7 @@
 #include "runtime/container/destroy.hpp"
 #include "runtime/container/hooks.hpp"
 #include "runtime/container/lifecycle.hpp"
+#include "runtime/io/signals.hpp"
 #include "runtime/state/gate.hpp"
 
 namespace sampan::container {
@@ -32,6 +33,9 @@ void start(Container& container) {
     const std::optional<io::NotifyRelay> notify = io::NotifyRelay::listen(container.entry);
     lock->release();
 
+    // A signal ends a hook with all its children, and leaves the container as it is.
+    std::optional<io::Signals> signals;
+    if (!hooks.poststart.empty()) signals.emplace(false);
     bool has_started = false;
     try {
         has_started = state::open_gate(container.entry, gate, patience_with(hooks.start_container));
@@ -39,7 +43,7 @@ void start(Container& container) {
         if (has_started) run_poststart_hooks(container, hooks);
     } catch (const std::exception&) {
         lock.reset();
-        abandon(container);
+        if (io::interrupting_signal() == 0) abandon(container);
         throw;
     }
     lock.reset();

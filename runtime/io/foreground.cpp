@@ -31,13 +31,14 @@ Foreground::Foreground(Signals& signals, bool as_subreaper) : signals_(signals) 
     if (as_subreaper) check(::prctl(PR_SET_CHILD_SUBREAPER, 1), "become a subreaper");
 }
 
-void Foreground::interpose_pipes(std::span<const int> among, std::optional<uid_t> owner) {
+void Foreground::interpose_pipes(std::span<const int> among, std::optional<uid_t> owner,
+                                 bool may_change) {
     struct stat output {};
     for (const int stream : among) {
         struct stat status {};
         check(::fstat(stream, &status), "examine descriptor {}", stream);
         if (stream == STDOUT_FILENO) output = status;
-        if (is_safe_to_pass(stream, status, owner)) continue;
+        if (is_safe_to_pass(stream, status, may_change ? std::nullopt : owner)) continue;
         Fd& its_end = its_ends_.at(static_cast<std::size_t>(stream));
         // What goes to one file keeps its order.
         if (stream == STDERR_FILENO && its_ends_[1] && ns::is_same_file(status, output)) {
@@ -48,6 +49,9 @@ void Foreground::interpose_pipes(std::span<const int> among, std::optional<uid_t
         // Only through /proc/PID/fd can it be opened, so this admits the container's users alone.
         check(::fchmod(pipe.reader.get(), 0666), "open a pipe to all");
         if (owner) give_pipe_to(pipe.reader.get(), *owner);
+        if (stream == STDIN_FILENO && S_ISREG(status.st_mode)) {
+            relay_.give_back_input(pipe.reader.duplicate());
+        }
         if (stream == STDIN_FILENO) std::swap(pipe.reader, pipe.writer);
         its_end = std::move(pipe.writer);
         relay_.join_pipe(stream, std::move(pipe.reader));

@@ -17,7 +17,7 @@ public:
 
     // Puts a pipe in the place of each stream `among` these that is not safe to give to a process
     // of the user `owner`, as the host knows it.
-    void interpose_pipes(std::span<const int> among, std::optional<uid_t> owner);
+    void interpose_pipes(std::span<const int> among, std::optional<uid_t> owner, bool may_change);
     // What the process is to have as `stream`.
     int descriptor_for(int stream) const;
     // For that process, before it closes the rest.

@@ -169,11 +169,19 @@ void Relay::give(Pump& pump) {
     if (code != EPIPE && code != ECONNRESET) output_error_ = code;
 }
 
+void Relay::stop_input(Pump& pump) {
+    pump.end.close();
+    int unread = 0;
+    if (!input_reader_ || ::ioctl(input_reader_.get(), FIONREAD, &unread) < 0) return;
+    ::lseek(STDIN_FILENO, -(unread + std::ssize(pump.pending)), SEEK_CUR);
+    input_reader_.close();
+}
+
 bool Relay::drain(bool to_end, bool is_hurried) {
     is_started_ = true;
     const bool takes_only_what_is_there = !to_end || is_hurried || has_terminal();
     for (Pump& pump : pumps_) {
-        if (pump.is_input()) pump.end.close();
+        if (pump.is_input()) stop_input(pump);
         if (takes_only_what_is_there) pump.last_bytes = most_buffered;
     }
     const auto fresh = [&] { return is_hurried ? Deadline::in_seconds(2) : Deadline::never(); };

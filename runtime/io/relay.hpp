@@ -20,6 +20,9 @@ public:
 
     // `end` is sampan's end of a pipe that stands for `stream`.
     void join_pipe(int stream, Fd end);
+    // For input from a file: what is left in the pipe of this `reader` is left for the next
+    // command.
+    void give_back_input(Fd reader) { input_reader_ = std::move(reader); }
     void join_terminal(Fd master);
     // For when the program runs. The caller's terminal is raw from here on, if the process has one.
     void start();
@@ -49,10 +52,12 @@ private:
 
     Deadline before_sleep(std::vector<pollfd>& watched) override;
     void after_sleep(std::span<const pollfd> its_own, bool is_answered) override;
+    void stop_input(Pump& pump);
     void take(Pump& pump);
     void give(Pump& pump);
 
     std::vector<Pump> pumps_;
+    Fd input_reader_;
     Fd peer_;
     int host_terminal_ = -1;
     std::optional<termios> host_settings_;

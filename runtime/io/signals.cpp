@@ -54,17 +54,26 @@ Signals::~Signals() {
     ::sigprocmask(SIG_UNBLOCK, &set, nullptr);
 }
 
+void Signals::share_with(pid_t child) {
+    sharer_ = child;
+    grace_seconds_ = 2;
+    if (cancelling_ == 0) return;
+    ::kill(child, cancelling_);
+    due_ = Deadline::in_seconds(grace_seconds_);
+}
+
 void Signals::pass_to(std::function<void(int)> handler) {
     listen_for(forwarded_set(), file_.get());
     handler_ = std::move(handler);
     due_ = Deadline::never();
-    if (cancelling_ != 0) handler_(std::exchange(cancelling_, 0));
+    if (cancelling_ != 0 && sharer_ == 0) handler_(cancelling_);
+    cancelling_ = sharer_ = 0;
 }
 
 void Signals::wind_down() {
     handler_ = nullptr;
     grace_seconds_ = 1;
-    cancelling_ = 0;
+    cancelling_ = sharer_ = 0;
     due_ = Deadline::never();
 }
 
@@ -83,6 +92,7 @@ void Signals::after_sleep(std::span<const pollfd> its_own, bool is_answered) {
     if (its_own.front().revents != 0 && ::read(file_.get(), &info, sizeof info) > 0) {
         const auto signal = static_cast<int>(info.ssi_signo);
         const bool is_ending = std::ranges::count(ending_signals, signal) > 0;
+        if (sharer_ != 0) ::kill(sharer_, signal);
         if (handler_) {
             if (is_ending) {
                 passed_on_ = signal;
@@ -97,6 +107,7 @@ void Signals::after_sleep(std::span<const pollfd> its_own, bool is_answered) {
     // A wait that has its answer goes on: the signal may be meant for a program that has started.
     if (cancelling_ == 0 || is_answered || !due_.has_passed()) return;
     interrupted_by = cancelling_;
+    due_ = Deadline::in_seconds(grace_seconds_);
     cancel(fmt::format("interrupted by signal {}", cancelling_));
 }
 

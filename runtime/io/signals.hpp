@@ -15,9 +15,11 @@ public:
     explicit Signals(bool keeps_others);
     ~Signals() override;
 
+    // From here on such a signal goes to `child` too, and leaves a wait two seconds to finish.
+    void share_with(pid_t child);
     // From here on every signal goes to `handler`, from within a wait.
     void pass_to(std::function<void(int)> handler);
-    // From here on sampan is cleaning up, and a signal leaves it a second to finish.
+    // From here on sampan is cleaning up, and a signal leaves it a second for each wait.
     void wind_down();
     // Whether one that asks for an end was passed on a moment ago, and so may have caused it.
     bool has_just_asked_for_end() const { return passed_on_ != 0 && !recent_.has_passed(); }
@@ -30,6 +32,7 @@ private:
 
     Fd file_;
     std::function<void(int)> handler_;
+    pid_t sharer_ = 0;
     int grace_seconds_ = 0;
     int cancelling_ = 0;
     Deadline due_ = Deadline::never();

@@ -227,7 +227,8 @@ void Entry::remove() const {
     if (holds(file::draft)) dir_.try_remove(file::draft);
     if (has_record) {
         if (holds(file::notify, true)) {
-            dir_.try_remove(file::notify_socket);
+            const auto socket = dir_.try_stat(file::notify_socket);
+            if (socket && S_ISSOCK(socket->st_mode)) dir_.try_remove(file::notify_socket);
             remove_if_empty(dir_, file::notify);
         }
         // The record goes last, so that a removal that was interrupted can be repeated.

@@ -91,6 +91,23 @@ TEST_CASE("a pipe of the process's own user is passed as it is, and no other is 
     CHECK(status.st_uid == 0);
 }
 
+TEST_CASE("a program that changes its user can still open /dev/stdout", "[streams][beyond-runc]") {
+    Bundle bundle;
+    bundle.grant({"CAP_SETUID", "CAP_SETGID"});
+    write_file(bundle.rootfs("/etc/passwd"), "ann:x:9:9::/:/bin/sh\n");
+    write_file(bundle.rootfs("/etc/group"), "ann:x:9:\n");
+    CHECK(bundle.run({"busybox", "su", "ann", "-c", "id -u >/dev/stdout"}).ok() == "9\n");
+}
+
+TEST_CASE("what a program leaves of a file is there for the next", "[streams][beyond-runc]") {
+    Bundle bundle;
+    write_file(bundle.path("input"), "one\ntwo\n" + std::string(300'000, '#'));
+    const Fd input = open_file(bundle.path("input"), O_RDONLY);
+    const Command command = with(bundle.run_command({"sh", "-c", "read a; echo $a"}), input, {0});
+    CHECK(execute(command).ok() == "one\n");
+    CHECK(execute(command).ok() == "two\n");
+}
+
 TEST_CASE("what goes to one file keeps its order", "[streams][beyond-runc]") {
     Bundle bundle;
     write_file(bundle.path("log"), "");

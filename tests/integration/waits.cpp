@@ -77,13 +77,44 @@ TEST_CASE("a signal ends a run that hangs in a hook, and all is cleaned up",
     CAPTURE(kind);
     add_hook(bundle, kind, endless);
     add_hook(bundle, "poststop", "echo poststop >>log");
-    Process run(bundle.run_command({"probe", "wait"}));
+    Process run(bundle.run_command({"sleep", "1000"}));
     const pid_t child = await_hook(bundle);
     run.signal(signal);
     CHECK(run.wait().code == 128 + signal);
     CHECK(bundle.leftovers() == "");
     CHECK(read_file(bundle.rootfs("/tmp/log")) == "poststop\n");
     if (kind == "prestart") CHECK(eventually([&] { return !is_alive(child); }));
+}
+
+TEST_CASE("a program hears a signal while a poststart hook runs", "[waits][beyond-runc]") {
+    Bundle bundle;
+    add_hook(bundle, "poststart", "until test -e heard; do busybox usleep 5000; done");
+    Process run(bundle.run_command(
+        {"sh", "-c", "trap 'touch /tmp/heard; exit 7' TERM; echo ready; sleep 1000 & wait"}));
+    run.await_output("ready\n");
+    run.signal(SIGTERM);
+    CHECK(run.wait().code == 7);
+}
+
+TEST_CASE("a source on a server that does not answer holds up neither a signal nor a delete",
+          "[waits][beyond-runc]") {
+    const Fd server(::open("/dev/fuse", O_RDWR | O_CLOEXEC));
+    if (!server) SKIP("needs FUSE");
+    Bundle bundle;
+    bundle.add_user_namespace();
+    make_folder(bundle.path("private"), 0700);
+    const std::string options =
+        fmt::format("fd={},rootmode=40000,user_id=0,group_id=0,allow_other", server.get());
+    bundle.host_mount("fuse", "dead", "private/dead", 0, options.c_str());
+    bundle.add_mount("bind", bundle.path("private/dead/file"), "/data", {"bind"});
+    Process run(bundle.run_command({"true"}));
+    REQUIRE(
+        eventually([&] { return exists(bundle.state_root + "/" + bundle.id + "/config.json"); }));
+    ::usleep(50'000);
+    SECTION("a signal") { run.signal(SIGTERM); }
+    SECTION("a delete") { CHECK(bundle.call({"delete", "--force", bundle.id}).code == 0); }
+    CHECK(run.wait().code != 0);
+    CHECK(bundle.leftovers() == "");
 }
 
 TEST_CASE("Ctrl-C on a terminal ends a run that hangs in a hook", "[waits][beyond-runc]") {
@@ -103,11 +134,13 @@ TEST_CASE("Ctrl-C on a terminal ends a run that hangs in a hook", "[waits][beyon
 TEST_CASE("a signal ends a poststop hook that hangs", "[waits][beyond-runc]") {
     Bundle bundle;
     add_hook(bundle, "poststop", endless);
+    add_hook(bundle, "poststop", "busybox usleep 50000; touch next");
     Process run(bundle.run_command({"true"}));
     const pid_t child = await_hook(bundle);
     CHECK(bundle.leftovers() == "");
     run.signal(SIGTERM);
     CHECK_THAT(run.wait().err, Contains("interrupted"));
+    CHECK(exists(bundle.rootfs("/tmp/next")));
     CHECK(eventually([&] { return !is_alive(child); }));
 }
 
