@@ -38,7 +38,7 @@ void start(Container& container) {
     if (!hooks.poststart.empty()) signals.emplace(false);
     bool has_started = false;
     try {
-        has_started = state::open_gate(container.entry, gate, patience_with(hooks.start_container));
+        has_started = state::open_gate(gate, patience_with(hooks.start_container));
         timings::step_done("wait for the program to start");
         if (has_started) run_poststart_hooks(container, hooks);
     } catch (const std::exception&) {

@@ -16,7 +16,7 @@ public:
     Foreground(Signals& signals, bool as_subreaper);
 
     // Puts a pipe in the place of each stream `among` these that is not safe to give to a process
-    // of the user `owner`, as the host knows it.
+    // of the user `owner`, as the host knows it, who `may_change` to another.
     void interpose_pipes(std::span<const int> among, std::optional<uid_t> owner, bool may_change);
     // What the process is to have as `stream`.
     int descriptor_for(int stream) const;

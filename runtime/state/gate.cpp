@@ -42,13 +42,15 @@ Fd take_gate(const Entry& entry) {
     return gate && try_flock(gate.get(), LOCK_EX) ? std::move(gate) : Fd();
 }
 
-bool open_gate(const Entry& entry, const Fd& gate, const Deadline& deadline) {
+bool open_gate(const Fd& gate, const Deadline& deadline) {
     check(retry([&] { return ::write(gate.get(), &go, 1); }), "start the container");
     // POLLERR needs no asking for: it comes when the last reader closes.
     if (!deadline.wait(gate.get(), 0)) fail("the container's process does not answer");
 
-    // What it left unread, or wrote, stays in the fifo for as long as our end is open.
-    const Fd reader = entry.dir().open(file::gate, O_RDONLY | O_NONBLOCK);
+    // What it left unread, or wrote, stays in the fifo for as long as our end is open. A delete
+    // may have taken its name.
+    const Fd reader =
+        Dir::current().open(fmt::format("/proc/self/fd/{}", gate.get()), O_RDONLY | O_NONBLOCK);
     std::array<char, PIPE_BUF> words;
     const ssize_t size = retry([&] { return ::read(reader.get(), words.data(), words.size()); });
     if (size < 0 && errno == EAGAIN) return true;

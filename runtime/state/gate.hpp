@@ -17,6 +17,6 @@ bool is_waiting_at_gate(const Entry& entry);
 Fd take_gate(const Entry& entry);
 // Lets the process through, and waits until it has run its program or ended. Throws its failure.
 // False if it had ended, or had been let through by a start that was then killed.
-bool open_gate(const Entry& entry, const Fd& gate, const Deadline& deadline);
+bool open_gate(const Fd& gate, const Deadline& deadline);
 
 }  // namespace sampan::state
