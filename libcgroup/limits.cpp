@@ -27,9 +27,11 @@ void plan_cpuset(const Resources& resources, Writes& writes) {
 }
 
 void plan_pids(const Resources& resources, Writes& writes) {
-    if (const auto limit = resources.pids_limit) {
-        writes.add("pids.limit", "pids.max", amount_text(*limit)).is_optional = *limit < 0;
-    }
+    if (!resources.pids_limit) return;
+    // The kernel's PID_MAX_LIMIT. It refuses a higher limit, which could never be reached.
+    constexpr std::int64_t most = std::int64_t{4} * 1024 * 1024;
+    const std::int64_t limit = *resources.pids_limit > most ? -1 : *resources.pids_limit;
+    writes.add("pids.limit", "pids.max", amount_text(limit)).is_optional = limit < 0;
 }
 
 template <bool is_v2>
@@ -285,6 +287,10 @@ std::vector<Batch> plan_limits(const Location& location, const Resources& resour
     }
     if (const Member* home = find_home(location, "memory")) {
         refuse_limit_below_usage(Node(*home), resources.memory);
+        if (!home->is_v2) v1::require_limit_within_swap(*home, resources.memory);
+    }
+    if (const Member* home = find_v1(location, "cpu")) {
+        v1::require_realtime_budget(*home, resources.cpu);
     }
     return batches;
 }

@@ -1,8 +1,11 @@
 #include "libcgroup/v1/limits.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "arch/linux/error.hpp"
+#include "arch/linux/text.hpp"
+#include "libcgroup/node.hpp"
 
 namespace sampan::cgroup::v1 {
 namespace {
@@ -30,7 +33,57 @@ void add_weight(Writes& writes, std::string_view setting, std::string_view name,
     write.other_value = std::move(value);
 }
 
+constexpr double whole_cpu = 1 << 20;
+
+// Rounded as the kernel rounds it.
+double realtime_share(std::int64_t runtime, std::uint64_t period) {
+    if (runtime < 0) return whole_cpu;
+    if (period == 0) return 0;
+    return std::floor(static_cast<double>(runtime) * whole_cpu / static_cast<double>(period));
+}
+
+// A cgroup that is yet to be made starts with none.
+double realtime_share(const Node& node) {
+    const auto runtime =
+        parse_number<std::int64_t>(node.try_read("cpu.rt_runtime_us").value_or(""));
+    return realtime_share(runtime.value_or(0), node.number("cpu.rt_period_us"));
+}
+
 }  // namespace
+
+void require_limit_within_swap(const Member& member, const Memory& memory) {
+    // The kernel's "unlimited" is the highest number, rounded down to a page.
+    constexpr std::int64_t unlimited_from = INT64_MAX - 0xffff;
+    if (memory.swap.value_or(0) <= 0 || memory.swap >= unlimited_from || memory.limit > 0) return;
+    const std::string present = Node(member).try_read("memory.limit_in_bytes").value_or("");
+    const std::int64_t limit = parse_number<std::int64_t>(present).value_or(INT64_MAX);
+    if (memory.limit.value_or(0) < 0 || limit >= unlimited_from) {
+        fail("memory.swap: it needs a memory.limit, which it includes");
+    }
+    if (limit > memory.swap) {
+        fail("memory.swap: {} is below memory.limit, which it includes", *memory.swap);
+    }
+}
+
+void require_realtime_budget(const Member& member, const Cpu& cpu) {
+    if (cpu.realtime_runtime.value_or(0) == 0 || member.path.empty()) return;
+    const Node node(member), parent = node.parent(), top(member.mount_point);
+    std::uint64_t period = cpu.realtime_period.value_or(0);
+    if (period == 0) period = (node.exists() ? node : top).number("cpu.rt_period_us");
+    if (!top.has("cpu.rt_runtime_us")) return;  // the write says that
+    double left = realtime_share(parent);
+    if (left > 0) {
+        walk_below(Dir::current().open_dir(parent.path()),
+                   [&](const Dir&, const std::string& path) {
+                       const Node sibling(parent.path() + path);
+                       if (sibling.path() != node.path()) left -= realtime_share(sibling);
+                       return false;
+                   });
+    }
+    if (realtime_share(*cpu.realtime_runtime, period) <= left) return;
+    fail("cpu.realtimeRuntime: {} of every {} microseconds is more than {} has left to give",
+         *cpu.realtime_runtime, period, parent.path_of("cpu.rt_runtime_us"));
+}
 
 void plan_cpu(const Resources& resources, Writes& writes) {
     const Cpu& cpu = resources.cpu;

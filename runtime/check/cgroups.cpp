@@ -9,6 +9,7 @@
 #include "libcgroup/limits.hpp"
 #include "libcgroup/systemd/properties.hpp"
 #include "libcgroup/tree.hpp"
+#include "libns/devices.hpp"
 #include "runtime/check/bundle.hpp"
 
 namespace sampan::checkup {
@@ -20,6 +21,28 @@ void add_objection(std::string_view section, std::string_view text, Findings& fi
     findings.fault(fmt::format("{}{}", section, text.substr(0, end)),
                    std::string(text.substr(std::min(end + 2, text.size()))),
                    "remove the setting, or change the host");
+}
+
+// Whether the container's cgroup will be without the file, as far as the present ones can tell.
+bool will_lack(const cgroup::Member& home, std::string_view controller,
+               const cgroup::Write& write) {
+    const cgroup::Node top(home.mount_point);
+    if (!home.is_v2) {
+        // The top of these has every file but BFQ's weights, and BFQ's statistics stand for those.
+        return cgroup::has_word("blkio cpu memory", ' ', controller) && !top.has(write.file) &&
+               (write.other_file.empty() || !top.has("blkio.bfq.io_service_bytes"));
+    }
+    if (write.other_file.empty()) return false;
+    // The top has no weights, so it takes another cgroup with the controller to show them.
+    std::optional<bool> lacks;
+    cgroup::walk_below(
+        Dir::current().open_dir(top.path()), [&](const Dir&, const std::string& path) {
+            const cgroup::Node other(top.path() + path);
+            const bool has_weight = other.has(write.file) || other.has(write.other_file);
+            if (has_weight || (!lacks && other.has("io.stat"))) lacks = !has_weight;
+            return false;
+        });
+    return lacks.value_or(false);
 }
 
 void examine_batch(const cgroup::Batch& batch, bool rootless, Findings& findings) {
@@ -35,9 +58,7 @@ void examine_batch(const cgroup::Batch& batch, bool rootless, Findings& findings
                                     : "remove the limit, or enable the controller");
             return;
         }
-        // The top of these v1 hierarchies has every file that the kernel knows.
-        if (!home.is_v2 && cgroup::has_word("cpu memory", ' ', name) &&
-            !cgroup::Node(home.mount_point).has(write.file)) {
+        if (will_lack(home, name, write)) {
             findings.fault(field, "this kernel has no " + write.file, "remove the limit");
         }
     }
@@ -97,10 +118,23 @@ void examine_cpuset(const cgroup::Location& location, std::string_view name,
                    "it is not a list of those that are on offer", "choose from " + offered);
 }
 
+// It stops a container only if one of the caller's streams is /dev/null, which is opened anew.
+void examine_null_device(const cgroup::DevicePolicy& policy, Findings& findings) {
+    using Rule = cgroup::DeviceRule;
+    const auto covers_null = [](const Rule& rule) {
+        const auto [major, minor] = ns::null_device;
+        return rule.type == Rule::Type::character && rule.major.value_or(major) == major &&
+               rule.minor.value_or(minor) == minor && (rule.access & ~Rule::mknod) != 0;
+    };
+    if (!policy.allows_by_default || std::ranges::none_of(policy.exceptions, covers_null)) return;
+    findings.warn("linux.resources.devices", "they deny /dev/null, with a range that holds it",
+                  "deny the devices one by one, or start from a denial of all");
+}
+
 void examine_limits(const spec::Config& config, const Machine& machine, Findings& findings) {
     const cgroup::Location location = machine.locate(config.cgroups_path);
     cgroup::require_usable(location);
-    const cgroup::Resources& all = config.resources.limits;
+    const cgroup::Resources all = cgroup::with_present_values(location, config.resources.limits);
     // One at a time, since planning stops at the first that it refuses.
     const cgroup::Resources parts[] = {
         {.memory = all.memory},
@@ -127,7 +161,15 @@ void examine_limits(const spec::Config& config, const Machine& machine, Findings
             }
         });
     }
-    attempt([&] { cgroup::plan_devices(location, container::device_rules_of(config), rootless); });
+    attempt([&] {
+        const auto policy =
+            cgroup::plan_devices(location, container::device_rules_of(config), rootless);
+        if (policy && !rootless) examine_null_device(*policy, findings);
+    });
+    if (all.pids_limit >= 0 && all.pids_limit < 2 && !config.hooks.start_container.empty()) {
+        findings.fault("linux.resources.pids.limit", "it leaves no room for a startContainer hook",
+                       "raise it");
+    }
     examine_cpuset(location, "cpus", all.cpu.cpus, findings);
     examine_cpuset(location, "mems", all.cpu.mems, findings);
     if (location.driver != cgroup::Driver::systemd) return;

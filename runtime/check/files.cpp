@@ -50,6 +50,16 @@ void examine_overlay(const std::string& field, const ns::Overlay& overlay, const
     });
 }
 
+// To a filesystem that the kernel lists as "nodev", the source is only a name.
+bool lacks_disk(const ns::Mount& mount) {
+    const std::string& source = mount.source;
+    // Some take a list of disks, with colons.
+    if (!source.starts_with("/dev/") || source.find(':') != std::string::npos) return false;
+    if (Dir::current().open_or_errno(source, O_PATH) || errno != ENOENT) return false;
+    const std::string line = fmt::format("nodev\t{}\n", mount.type.substr(0, mount.type.find('.')));
+    return (host_text("/proc/filesystems") + "\n").find(line) == std::string::npos;
+}
+
 void examine_mount(const std::string& field, const ns::Mount& mount, const Machine& machine,
                    Findings& findings) {
     if (mount.is_remount()) return;
@@ -62,6 +72,9 @@ void examine_mount(const std::string& field, const ns::Mount& mount, const Machi
     } else if (mount.type != "cgroup" && !machine.has_filesystem(mount.type)) {
         findings.fault(field + ".type", "this kernel has no filesystem " + mount.type,
                        "correct the name, or install its module");
+    } else if (lacks_disk(mount)) {
+        findings.fault(field + ".source", "the host has no " + mount.source,
+                       "attach the disk, or correct the path");
     }
     if (mount.id_mapping != ns::Mount::IdMapping::none &&
         (!machine.has("mount_setattr") || !machine.is_root)) {
@@ -104,6 +117,8 @@ void rehearse(Rehearsal& root, const spec::Config& config, Findings& findings) {
         findings.attempt("process.terminal", "add that mount", [&] { root.open_terminal(); });
     }
     findings.attempt("process.cwd", remedy, [&] { root.make_working_directory(); });
+    for_each("linux.readonlyPaths", plan.read_only_paths,
+             [&](const std::string& path) { root.image().find(path); });
     for_each("linux.maskedPaths", plan.masked_paths,
              [&](const std::string& path) { root.mask(path); });
 }
@@ -229,8 +244,11 @@ void examine_hooks(const spec::Config& config, const Rehearsal* root, Findings& 
                 mode = file->st_mode;
             }
             if (is_program(mode)) continue;
-            findings.fault(field, "the host has no program " + hook.path,
-                           "install it, or correct the path");
+            // By then the container has run, and a failure is only logged.
+            const bool is_last = list == &spec::Hooks::poststop;
+            findings.add({is_last ? Severity::warning : Severity::fault, field,
+                          "the host has no program " + hook.path,
+                          "install it, or correct the path"});
         }
     }
 }

@@ -224,12 +224,13 @@ void Rehearsal::mount(const ns::Mount& mount) {
     }
 }
 
-void Rehearsal::make_device(const ns::Device& device) const {
+void Rehearsal::make_device(const ns::Device& device) {
     const File found = image_.find(device.path);
     const std::string dev = image_.find("/dev").path;
     if (mounts_.is_mount_point(found.path) || !is_foreseeable(found.path)) return;
     if (mounts_.is_foreign(dev) && is_at_or_below(found.path, dev)) return;
     if (found.path == join_path(dev, "ptmx") && device.number == ns::ptmx_device) return;
+    if (!devices_.emplace(found.path, &device).second) return;
     if (found.top && ns::is_device(found.top.status(), device.type, device.number)) return;
     if (found.top) ns::require_stand_in(found.top.status(), found.path);
     make_place(device.path, S_IFREG);
@@ -267,8 +268,13 @@ void Rehearsal::mask(const std::string& path) {
     const File null = image_.find("/dev/null");
     image_.cover(found.path, S_ISDIR(found.mode) ? std::vector<std::string>()
                                                  : std::vector<std::string>{"/dev/null"});
-    if (S_ISDIR(found.mode) || !mounts_.is_foreign(null.path) || !is_foreseeable(null.path)) return;
-    if (null.top && ns::is_device(null.top.status(), S_IFCHR, ns::null_device)) return;
+    if (S_ISDIR(found.mode)) return;
+    if (const auto made = devices_.find(null.path); made != devices_.end()) {
+        if (made->second->type == S_IFCHR && made->second->number == ns::null_device) return;
+    } else if (!mounts_.is_foreign(null.path) || !is_foreseeable(null.path) ||
+               (null.top && ns::is_device(null.top.status(), S_IFCHR, ns::null_device))) {
+        return;
+    }
     fail("the container's /dev/null is not the null device");
 }
 

@@ -14,7 +14,7 @@ public:
         : config_(config), image_({config.filesystem.root}) {}
 
     void mount(const ns::Mount& mount);
-    void make_device(const ns::Device& device) const;
+    void make_device(const ns::Device& device);
     void make_default_devices() const;
     void open_terminal() const;
     void make_working_directory();
@@ -37,6 +37,7 @@ private:
     spec::Image image_;
     ns::MountTable mounts_;
     std::map<const ns::Mount*, unsigned long> remounts_;
+    std::map<std::string, const ns::Device*> devices_;  // by resolved path
 };
 
 }  // namespace sampan::checkup

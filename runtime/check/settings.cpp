@@ -62,6 +62,10 @@ void examine_namespaces(const ns::Namespaces& namespaces, const Machine& machine
         findings.fault("linux.namespaces", "user namespaces are turned off",
                        fmt::format("as root, change the sysctl {}", sysctl));
     }
+    if (namespaces.makes(ns::Kind::user) && !namespaces.has(ns::Kind::mount)) {
+        findings.fault("linux.namespaces", "a new user namespace cannot mount in the host's tree",
+                       "add a mount namespace");
+    }
     if (machine.is_root) return;
     if (!namespaces.has(ns::Kind::user)) {
         findings.fault("linux.namespaces", "without root, a container needs a user namespace",
@@ -93,6 +97,18 @@ void examine_privileges(const spec::Config& config, Findings& findings) {
         findings.warn("process.capabilities",
                       "sampan cannot give what it lacks: " + spec::capability_name(number),
                       "remove it");
+    }
+}
+
+// execve takes no string that is longer than the kernel's MAX_ARG_STRLEN, with its final zero.
+void examine_lengths(const char* field, const std::vector<std::string>& strings,
+                     const Machine& machine, Findings& findings) {
+    const std::size_t most = 32 * static_cast<std::size_t>(machine.page_size) - 1;
+    for (std::size_t index = 0; index < strings.size(); ++index) {
+        if (strings[index].size() <= most) continue;
+        findings.fault(fmt::format("{}[{}]", field, index),
+                       fmt::format("it is longer than the {} bytes that the kernel takes", most),
+                       "pass the text in a file");
     }
 }
 
@@ -173,6 +189,8 @@ void examine_settings(const spec::Config& config, const Machine& machine, Findin
     }
     examine_namespaces(config.namespaces, machine, findings);
     examine_privileges(config, findings);
+    examine_lengths("process.args", config.process.args, machine, findings);
+    examine_lengths("process.env", config.process.env, machine, findings);
     rehearse_process(config, findings);
     rehearse_sysctls(config, findings);
     examine_early_filter(config, findings);

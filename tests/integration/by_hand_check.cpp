@@ -77,7 +77,7 @@ TEST_CASE("check gives all of a config's faults at once, each once", "[check]") 
         "fault process.cdw: is unknown, and ignored (did you mean process.cwd?)",
         "(did you mean process.noNewPrivileges?)",
         "fault process.user.uid: expected a number, got the string \"7\" (write a plain number",
-        "fault hooks.poststop[0].path: the host has no program /no/hook",
+        "warning hooks.poststop[0].path: the host has no program /no/hook",
         "fault hooks.poststop[1].path: is empty",
         "fault mounts[5].source: open /no/\x1b[2Jsource: no such file",
         "fault mounts[6].type: this kernel has no filesystem tmfps",
@@ -87,7 +87,7 @@ TEST_CASE("check gives all of a config's faults at once, each once", "[check]") 
     for (const char* line : expected) CHECK_THAT(found, Contains(line));
     CHECK(std::ranges::count(found, '\n') == std::ssize(expected));
     CHECK_THAT(bundle.call({"check", bundle.path()}).out,
-               EndsWith("9 faults\n") && !Contains("\x1b"));
+               EndsWith("8 faults\n") && !Contains("\x1b"));
 
     write_file(bundle.path("config.json"), "{\n\"a\": 1,}");
     CHECK_THAT(findings_of(bundle, bundle.path()), Contains("line 2, column 7: JSON allows no"));
@@ -145,6 +145,8 @@ TEST_CASE("check faults a setting exactly when this host cannot honour it", "[ch
         {"linux.resources.hugepageLimits",
          R"({"linux": {"resources": {"hugepageLimits": [{"pageSize": "2048KB", "limit": 0}]}}})"},
         {"linux.resources.unified", R"({"linux": {"resources": {"unified": {"pids.max": "9"}}}})"},
+        {"linux.resources.pids.limit", R"({"linux": {"resources": {"pids": {"limit": 1}}},
+            "hooks": {"startContainer": [{"path": "/bin/true", "args": ["true"]}]}})"},
         {"linux.cgroupsPath", R"({"linux": {"cgroupsPath": "/a/../../b"}})"},
         {"linux.netDevices", R"({"linux": {"netDevices": {"absent0": {}}}})"},
         {"linux.namespaces[1].path", R"({"hostname": null, "linux": {"namespaces":
@@ -211,6 +213,32 @@ TEST_CASE("check and run agree on files and mounts", "[check]") {
          }},
         {"linux.maskedPaths[0]",
          [](Bundle& b) { b.patch(R"({"linux": {"maskedPaths": ["/etc/.."]}})"); }},
+        {"mounts[5]", [](Bundle& b) { b.add_mount("ext4", "/dev/absent", "/a"); }},
+        {"", [](Bundle& b) { b.add_mount("tmpfs", "/dev/absent", "/a"); }},
+        {"linux.namespaces",
+         [](Bundle& b) {
+             b.add_user_namespace();
+             b.remove_namespace("mount");
+         }},
+        {"linux.readonlyPaths[0]",
+         [](Bundle& b) {
+             make_link(b.rootfs("/loop"), "loop");
+             b.patch(R"({"linux": {"readonlyPaths": ["/loop"]}})");
+         }},
+        {"linux.maskedPaths[0]",
+         [](Bundle& b) {
+             b.patch(R"({"linux": {"maskedPaths": ["/bin/probe"], "devices":
+                 [{"path": "/dev/null", "type": "c", "major": 1, "minor": 5}]}})");
+         }},
+        {"",
+         [](Bundle& b) {
+             b.patch(R"({"linux": {"maskedPaths": ["/bin/probe"], "devices":
+                 [{"path": "/dev/null", "type": "c", "major": 1, "minor": 3}]}})");
+         }},
+        {"process.args[1]",
+         [](Bundle& b) {
+             b.config["process"]["args"][1] = std::string(32 * std::size_t(::getpagesize()), 'x');
+         }},
         {"process.cwd", [](Bundle& b) { b.config["process"]["cwd"] = "/bin/probe"; }},
         {"process.args[0]",
          [](Bundle& b) { b.config["process"]["args"][0] = "/missing/../bin/true"; }},
@@ -266,6 +294,14 @@ TEST_CASE("check warns of a capability that sampan itself lacks", "[check]") {
     Bundle bundle;
     bundle.caller.prepare = [] { ::prctl(PR_CAPBSET_DROP, CAP_KILL, 0, 0, 0); };
     CHECK_THAT(findings_of(bundle), Matches("warning process.capabilities: .* CAP_KILL .*\n"));
+}
+
+TEST_CASE("check warns of device rules that deny /dev/null", "[check]") {
+    ONLY_SAMPAN;
+    Bundle bundle;
+    bundle.patch(R"({"linux": {"resources": {"devices": [{"allow": true, "access": "rwm"},
+        {"allow": false, "type": "c", "major": 1, "access": "rw"}]}}})");
+    CHECK_THAT(findings_of(bundle), Contains("warning linux.resources.devices: they deny"));
 }
 
 TEST_CASE("check tells a user without root what a bundle lacks", "[check]") {

@@ -79,10 +79,18 @@ TEST_CASE("check and run agree on limits and device rules", "[cgroup][check]") {
         const char* controller;  // with it, the case runs; null for one that never does
         const char* resources;
     };
+    const char* const by_kernel = "?";  // it runs or not, by how the kernel is built and set up
     const Case cases[] = {
         {"cpuset", R"({"cpu": {"cpus": "0-0:1/2"}})"},
         {"cpu", R"({"cpu": {"shares": 1}})"},
         {"memory", R"({"memory": {"limit": -2}})"},
+        {"pids", R"({"pids": {"limit": 4194304}})"},
+        {"", R"({"pids": {"limit": 4194305}})"},
+        {by_kernel, R"({"blockIO": {"weight": 500}})"},
+        {by_kernel, R"({"cpu": {"realtimeRuntime": 900000, "realtimePeriod": 1000000}})"},
+        {nullptr, R"({"cpu": {"realtimeRuntime": 2000, "realtimePeriod": 1000}})"},
+        {nullptr, R"({"memory": {"swap": 100000000}})"},
+        {nullptr, R"({"memory": {"swap": 100000000, "limit": -1}})"},
         {"", R"({"rdma": {"mlx5_0": {}}})"},
         {"", R"({"devices": [{"allow": true, "type": "c", "major": 9999, "access": "r"}]})"},
         {nullptr, R"({"cpu": {"cpus": "first"}})"},
@@ -94,6 +102,9 @@ TEST_CASE("check and run agree on limits and device rules", "[cgroup][check]") {
         {nullptr, R"({"devices": [{"allow": true, "type": "c", "access": "rwm"},
                       {"allow": false, "type": "c", "major": 60, "minor": 0, "access": "rwm"}]})"},
     };
+    // On v2, only a cgroup that is there shows which files the kernel has.
+    Bundle neighbour;
+    neighbour.launch();
     Bundle bundle;
     for (const auto& [controller, resources] : cases) {
         INFO(resources);
@@ -104,7 +115,7 @@ TEST_CASE("check and run agree on limits and device rules", "[cgroup][check]") {
         CHECK(checked.code == ran.code);
         if (controller == nullptr) {
             CHECK(ran.code == 1);
-        } else if (*controller == '\0' || has_controller(controller)) {
+        } else if (controller != by_kernel && (*controller == '\0' || has_controller(controller))) {
             CHECK(ran.code == 0);
         }
     }
