@@ -1,6 +1,7 @@
 // Checkpoint and restore: with the CRIU of a guest, and anywhere with scripts that stand in for a
 // CRIU that is missing, old or crashing.
 #include <sys/mount.h>
+#include <sys/socket.h>
 
 #include <csignal>
 
@@ -228,6 +229,28 @@ TEST_CASE("a checkpoint builds on a pre-dump, and can leave the container be", "
     CHECK(result.out == "second 1288894\n");
     CHECK(result.code == 9);
     CHECK(copy.leftovers() == "");
+}
+
+TEST_CASE("a detached restore passes the container's readiness on", "[checkpoint][beyond-runc]") {
+    NEED_CRIU();
+    Shell shell;
+    const Fd manager = bind_unix(shell.path("notify"), SOCK_DGRAM);
+    shell.caller.env = {"NOTIFY_SOCKET=" + shell.path("notify")};
+    const auto hear_ready = [&](const Args& args) {
+        Process runtime(shell.command(args + Args{"--detach", "-b", shell.path(), shell.id}));
+        CHECK(await_packet(manager).bytes == "READY=1\n");
+        CHECK(eventually([&] {
+            ::recv(manager.get(), nullptr, 0, MSG_DONTWAIT);
+            return !is_alive(runtime.pid());
+        }));
+        runtime.wait().ok();
+    };
+    shell.save(
+        {"sh", "-c", "exec >/dev/null 2>&1; while :; do probe notify READY=1; sleep 1; done"});
+    hear_ready({"run"});
+    shell.checkpoint().ok();
+    hear_ready({"restore", "--image-path", shell.images()});
+    CHECK(shell.status() == "running");
 }
 
 TEST_CASE("a paused container can be saved, in any cgroup mode", "[checkpoint]") {

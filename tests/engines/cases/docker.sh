@@ -1,6 +1,11 @@
 # shellcheck shell=bash disable=SC2016,SC2154 # the container's shell expands the quoted words
 # What only Docker does.
 
+test_a_file_on_a_directory_exits_125_with_its_cause() {
+    touch file
+    expect_exit 125 "not a directory" run -v "$PWD/file:/etc" -- true
+}
+
 test_info_shows_the_runtime_and_its_version() {
     local version
     read -r _ _ version < <(runtime --version)
