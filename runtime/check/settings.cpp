@@ -62,10 +62,6 @@ void examine_namespaces(const ns::Namespaces& namespaces, const Machine& machine
         findings.fault("linux.namespaces", "user namespaces are turned off",
                        fmt::format("as root, change the sysctl {}", sysctl));
     }
-    if (namespaces.makes(ns::Kind::user) && !namespaces.has(ns::Kind::mount)) {
-        findings.fault("linux.namespaces", "a new user namespace cannot mount in the host's tree",
-                       "add a mount namespace");
-    }
     if (machine.is_root) return;
     if (!namespaces.has(ns::Kind::user)) {
         findings.fault("linux.namespaces", "without root, a container needs a user namespace",

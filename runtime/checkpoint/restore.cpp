@@ -44,8 +44,9 @@ struct Plan {
     std::vector<int> piped_streams() const {
         std::vector<int> streams;
         for (const int stream : io::streams) {
-            if (stream_names.at(std::size_t(stream)).starts_with("pipe:"))
+            if (stream_names.at(std::size_t(stream)).starts_with("pipe:")) {
                 streams.push_back(stream);
+            }
         }
         return streams;
     }

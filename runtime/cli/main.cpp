@@ -46,8 +46,9 @@ std::string outline_of(const Command& command, const Invocation& call) {
     std::string text(command.name);
     for (const auto& [name, value] : call.flags) {
         text += fmt::format(" --{}", name);
-        if (!value.empty())
+        if (!value.empty()) {
             text += ' ' + (name == "env" ? value.substr(0, value.find('=')) : value);
+        }
     }
     const std::size_t shown = command.flags_end_at_operand ? 1 : SIZE_MAX;
     for (std::size_t index = 0; index < std::min(shown, call.operands.size()); ++index) {

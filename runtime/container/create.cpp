@@ -137,8 +137,9 @@ private:
         try {
             run_poststart_hooks(container, config().hooks);
         } catch (const Error& error) {
-            if (error.code() != ECANCELED || !caller_.foreground || !has_child_ended(program))
+            if (error.code() != ECANCELED || !caller_.foreground || !has_child_ended(program)) {
                 throw;
+            }
             warn("{}", error.what());
         }
     }

@@ -137,8 +137,9 @@ int exec(const Host& host, const Container& container, const Execution& executio
         pid = send_in(container, init.value(), plan, caller, execution.sub_cgroups);
     } catch (const Error& error) {
         const bool may_lack_memory = error.code() == EOWNERDEAD || error.code() == ENOMEM;
-        if (!may_lack_memory || !init.value().is_alive() || container.cgroup.oom_kills() == 0)
+        if (!may_lack_memory || !init.value().is_alive() || container.cgroup.oom_kills() == 0) {
             throw;
+        }
         fail("out of memory: {}: {}", container.cgroup.describe_memory(), error.what());
     }
     if (!caller.foreground) return 0;

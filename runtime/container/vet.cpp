@@ -73,6 +73,11 @@ std::vector<Objection> objections_to(const spec::Config& config) {
     if (!config.filesystem.mount_label.empty() && !security::has_selinux()) {
         objections.push_back({"linux.mountLabel", "SELinux is not enabled on this host"});
     }
+    if (config.namespaces.makes(ns::Kind::user) && !config.namespaces.has(ns::Kind::mount)) {
+        objections.push_back({"linux.namespaces",
+                              "a new user namespace cannot mount in the host's tree",
+                              "add a mount namespace"});
+    }
     const int hosts = object_to_paths(config.namespaces, objections);
     const auto keep_from_host = [&](std::string field, ns::Kind kind, const std::string& subject) {
         if ((hosts & flag_of(kind)) == 0) return;

@@ -189,8 +189,9 @@ bool Relay::drain(bool to_end, bool is_hurried) {
         for (Pump& pump : pumps_) {
             if (takes_only_what_is_there && pump.end && pump.pending.empty()) take(pump);
         }
-        if (std::ranges::none_of(pumps_, [](const Pump& pump) { return bool{pump.end}; }))
+        if (std::ranges::none_of(pumps_, [](const Pump& pump) { return bool{pump.end}; })) {
             return true;
+        }
         const std::uint64_t before = bytes_given_;
         deadline.sleep();
         if (bytes_given_ != before) deadline = fresh();

@@ -106,8 +106,9 @@ unsigned long read_personality(Value personality) {
 
 StringPairs read_annotations(Value annotations) {
     for (const Value annotation : annotations.members()) {
-        if (annotation.key().empty())
+        if (annotation.key().empty()) {
             annotation.caution("the key is empty, which the spec forbids");
+        }
     }
     return annotations.string_pairs();
 }
