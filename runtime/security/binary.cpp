@@ -6,7 +6,9 @@
 //   does not keep `cp` from overwriting it, and whatever runs from it then crashes.
 #include "runtime/security/binary.hpp"
 
+#include <link.h>
 #include <linux/magic.h>
+#include <sys/auxv.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -18,6 +20,7 @@
 #include <algorithm>
 #include <map>
 #include <memory>
+#include <span>
 
 #include "arch/arch.hpp"
 #include "arch/linux/calls.hpp"
@@ -92,8 +95,18 @@ private:
     rlimit before_{};
 };
 
+// The part of the file that the kernel loads. The symbols after it are a quarter of the whole.
+off_t loaded_size() {
+    const auto* first = reinterpret_cast<const ElfW(Phdr)*>(::getauxval(AT_PHDR));
+    off_t size = 0;
+    for (const ElfW(Phdr) & segment : std::span(first, ::getauxval(AT_PHNUM))) {
+        size = std::max(size, static_cast<off_t>(segment.p_offset + segment.p_filesz));
+    }
+    return size;
+}
+
 void copy(const Fd& binary, const Fd& target) {
-    const off_t size = binary.status().st_size;
+    const off_t size = loaded_size();
     const RoomToWrite room(size);
     for (off_t done = 0; done < size;) {
         const auto rest = static_cast<std::size_t>(size - done);
@@ -178,7 +191,7 @@ Fd open_shared_copy(const Fd& binary) {
     }
     if (!view) return {};
     const struct stat found = view.status();
-    return is_ours_alone(found) && found.st_size >= original.st_size ? std::move(view) : Fd();
+    return is_ours_alone(found) && found.st_size >= loaded_size() ? std::move(view) : Fd();
 }
 
 Fd make_sealed_copy(const Fd& binary) {
