@@ -135,7 +135,16 @@ void Builder::give_away_pipes(pid_t pid) const {
 
 void Builder::record_ready() {
     const pid_t init = container_.record.init.pid;
-    container_.entry.append(state::ready_line(container_.cgroup.identify(init)));
+    const std::string ready = state::ready_line(container_.cgroup.identify(init));
+    container_.entry.append(ready);
+    // In the foreground, sampan itself remembers what to clean up.
+    if (!caller_.foreground) {
+        state::Claim claim = container_.record;
+        claim.annotations.clear();
+        container_.entry.keep_spare(
+            state::claim_line(claim) +
+            state::init_line(container_.record.init, container_.cgroup.location()) + ready);
+    }
     container_.record.is_ready = true;
     lock_->release();
 }

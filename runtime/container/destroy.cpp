@@ -77,9 +77,11 @@ std::optional<state::Record> read_or_salvage(const state::Entry& entry) {
         return entry.read();
     } catch (const Error& error) {
         if (error.code() != 0) throw;
-        warn("{}: the record is damaged, so the container's processes and cgroups may remain",
-             entry.dir().path_of(state::file::record));
-        return entry.salvage();
+        std::optional<state::Record> record = entry.salvage();
+        warn(
+            "{} is damaged{}", entry.dir().path_of(state::file::record),
+            record && record->is_ready ? "" : ": the container's processes and cgroups may remain");
+        return record;
     }
 }
 

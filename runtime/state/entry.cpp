@@ -1,6 +1,9 @@
 #include "runtime/state/entry.hpp"
 
+#include <linux/limits.h>
 #include <sys/file.h>
+#include <sys/xattr.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <climits>
@@ -31,6 +34,10 @@ constexpr mode_t live_mode = 0600, condemned_mode = 0400;
 
 // Its creator holds this on a record. Unlike flock's, no child inherits it.
 constexpr struct flock creators_lock { .l_type = F_WRLCK, .l_whence = SEEK_SET };
+
+const char* spare_attribute() {
+    return ::geteuid() == 0 ? "trusted.sampan.record" : "user.sampan.record";
+}
 
 bool is_another_runtimes(const std::vector<Dir::Entry>& names) {
     return std::ranges::any_of(names, [](const Dir::Entry& entry) {
@@ -167,7 +174,20 @@ std::optional<Record> Entry::read() const {
 }
 
 std::optional<Record> Entry::salvage() const {
-    return salvage_record(read_text().value_or(""), dir_.path_of(file::record));
+    const std::optional<std::string> text = read_text();
+    if (!text || !record_) return std::nullopt;
+    const std::string path = dir_.path_of(file::record);
+    std::optional<Record> record = salvage_record(*text, path);
+    if (record && record->is_ready) return record;
+    std::string spare(XATTR_SIZE_MAX, '\0');
+    const ssize_t size = ::fgetxattr(dir_.fd(), spare_attribute(), spare.data(), spare.size());
+    if (size <= 0) return record;
+    spare.resize(static_cast<std::size_t>(size));
+    return salvage_record(spare, path);
+}
+
+void Entry::keep_spare(std::string_view lines) const {
+    ::fsetxattr(dir_.fd(), spare_attribute(), lines.data(), lines.size(), 0);
 }
 
 void Entry::append(std::string_view line) const {

@@ -43,10 +43,12 @@ public:
     // The first record that is found stays open, so that these never speak of a later container
     // with this id. The Error for a damaged one has no code, and gives the remedy.
     std::optional<Record> read() const;
-    // The lines before the damage.
+    // The lines before the damage, or the spare if that has more.
     std::optional<Record> salvage() const;
     // Only for the process that made the claim.
     void append(std::string_view line) const;
+    // Keeps a spare of a finished record in an attribute of the directory, if that can have one.
+    void keep_spare(std::string_view lines) const;
     // Whether that process is another, and still lives.
     bool has_creator() const;
 

@@ -4,6 +4,7 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -137,6 +138,18 @@ TEST_CASE("every command tells one story of a record that a power cut has emptie
     CHECK_THAT(bundle.call({"state", bundle.id}), Refuses(remedy));
     CHECK_THAT(bundle.call({"delete", bundle.id}), Refuses(remedy));
     bundle.call({"delete", "--force", bundle.id}).ok();
+    CHECK(bundle.leftovers() == "");
+}
+
+TEST_CASE("delete --force ends a running container whose record has been emptied",
+          "[state][beyond-runc]") {
+    Bundle bundle;
+    if (::setxattr(bundle.path().c_str(), "trusted.test", "", 0, 0) < 0) {
+        SKIP("needs a filesystem with extended attributes");
+    }
+    bundle.launch();
+    write_file(entry_of(bundle) + "/record", "", 0600);
+    CHECK(bundle.call({"delete", "--force", bundle.id}).code == 0);
     CHECK(bundle.leftovers() == "");
 }
 
