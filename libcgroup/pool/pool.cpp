@@ -169,7 +169,20 @@ void remove_stray_file(const std::string& directory) {
     if (!try_open_folder(Dir::current(), directory)) Dir::current().try_remove(directory);
 }
 
+// A drain that was killed may have removed them, and left their inodes on record.
+void make_missing_parents(const Dir& store, const Record& record) {
+    bool has_made_any = false;
+    for (const Member& parent : record.parents.members) {
+        if (parent.new_levels == 0 || Dir::current().try_stat(Node(parent).path())) continue;
+        store.try_remove(file::parents);
+        make_cgroup(parent);
+        has_made_any = true;
+    }
+    if (has_made_any) store.replace(file::parents, parents_text(record), private_file);
+}
+
 void fill_locked(const Dir& store, const Record& record, std::size_t size) {
+    make_missing_parents(store, record);
     for (const char* name : {file::unfit, file::counts, file::taken, file::free}) {
         store.make_dir(name, private_directory);
     }
@@ -195,10 +208,6 @@ void fill(const std::string& state_root, const Order& order) {
     try {
         const Record record = plan_record(order);
         store->replace(file::record, record_text(record), private_file);
-        for (const Member& parent : record.parents.members) {
-            if (parent.new_levels != 0) make_cgroup(parent);
-        }
-        store->replace(file::parents, parents_text(record), private_file);
         fill_locked(*store, record, order.size);
     } catch (const Error&) {
         try {

@@ -244,6 +244,18 @@ TEST_CASE("drain empties a pool whatever has happened to its files", "[pool]") {
     for (const std::string& parent : parents) CHECK(::rmdir(parent.c_str()) == 0);
 }
 
+TEST_CASE("a pool that is filled after half a drain still removes its parent", "[pool]") {
+    NEED_POOL();
+    const Pool pool(0);
+    REQUIRE_FALSE(cgroups_at(pool.parent).empty());
+    for (const std::string& point : cgroup_mount_points()) {
+        Dir::current().try_remove_dir(point + pool.parent);
+    }
+    pool.call({"fill", "--size", "1"}).ok();
+    CHECK(pool.call({"drain"}).code == 0);
+    CHECK(cgroups_at(pool.parent).empty());
+}
+
 TEST_CASE("a pool leaves alone whoever has moved into a slot, or replaced its parent", "[pool]") {
     NEED_POOL();
     const Pool pool(1);
