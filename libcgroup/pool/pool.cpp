@@ -166,7 +166,8 @@ void drain_locked(const Dir& store, const std::function<std::set<std::string>()>
 }
 
 void remove_stray_file(const std::string& directory) {
-    if (!try_open_folder(Dir::current(), directory)) Dir::current().try_remove(directory);
+    const Fd found = Dir::current().try_open(directory, O_PATH | O_NOFOLLOW);
+    if (found && !S_ISDIR(found.status().st_mode)) Dir::current().try_remove(directory);
 }
 
 // A drain that was killed may have removed them, and left their inodes on record.

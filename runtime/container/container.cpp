@@ -157,8 +157,16 @@ void kill(Container& container, int signal, bool all) {
 void pause(Container& container) {
     container.entry.take_turn();
     const Lock lock(container);
-    const Status status = container.status();
+    const std::optional<ProcessHandle> init = container.find_init();
+    const Status status = container.status(init);
     if (!has_process(status) || status == Status::paused) fail("container not running");
+    // A kill thaws the cgroup, which would then never be frozen.
+    std::optional<DeathWatch> watch;
+    if (init) {
+        watch.emplace(init->pidfd(), [&] {
+            if (!init->is_alive()) fail("container not running");
+        });
+    }
     container.cgroup.freeze();
 }
 

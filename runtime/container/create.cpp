@@ -78,10 +78,14 @@ private:
         if (!id) record_hidden_init(child);
 
         builder_.give_away_pipes(child.pid());
+        // Or a pause could catch the process on its way to the program.
+        const bool keeps_turn = starts_program && config().hooks.start_container.empty();
+        if (keeps_turn) container.entry.take_turn();
         builder_.record_ready();
         child.release("standard");
         if (!starts_program) return child.let_go();
         child.await_program(patience_with(config().hooks.start_container));
+        if (keeps_turn) container.entry.end_turn();
         run_poststart(container, child.pid());
     }
 

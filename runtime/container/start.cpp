@@ -21,6 +21,7 @@ void require_created(Status status) {
 }  // namespace
 
 void start(Container& container) {
+    container.entry.take_turn();  // or a pause could catch the process on its way
     std::optional<Lock> lock(std::in_place, container);
     const std::optional<ProcessHandle> init = container.find_init();
     require_created(container.status(init));
@@ -32,6 +33,7 @@ void start(Container& container) {
         container.record.has_late_hooks ? container.config().hooks : spec::Hooks();
     const std::optional<io::NotifyRelay> notify = io::NotifyRelay::listen(container.entry);
     lock->release();
+    if (!hooks.start_container.empty()) container.entry.end_turn();
 
     // A signal ends a hook with all its children, and leaves the container as it is.
     std::optional<io::Signals> signals;
@@ -40,6 +42,7 @@ void start(Container& container) {
     try {
         has_started = state::open_gate(gate, patience_with(hooks.start_container));
         timings::step_done("wait for the program to start");
+        container.entry.end_turn();
         if (has_started) run_poststart_hooks(container, hooks);
     } catch (const std::exception&) {
         lock.reset();

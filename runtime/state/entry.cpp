@@ -220,6 +220,10 @@ void Entry::unlock() {
 
 void Entry::take_turn() const { wait_to_lock(record_.get()); }
 
+void Entry::end_turn() const {
+    check(retry([&] { return ::flock(record_.get(), LOCK_UN); }), "unlock {}", dir_.path());
+}
+
 Entry::Fate Entry::fate() const {
     const struct stat status = record_.status();
     return {.is_condemned = (status.st_mode & S_IWUSR) == 0, .is_removed = status.st_nlink == 0};

@@ -55,9 +55,10 @@ public:
     // Held by whatever changes the container, but never across a wait: see container::Lock.
     void lock();
     void unlock();
-    // Keeps pause, resume, update and checkpoint apart until this Entry goes. Nothing else takes
-    // it.
+    // Keeps pause, resume, update, checkpoint and the start of the program apart, until this Entry
+    // goes. Nothing else takes it.
     void take_turn() const;
+    void end_turn() const;
 
     // What has become of the record. One that is removed and not condemned was lost.
     struct Fate {
