@@ -32,7 +32,11 @@ bool await_event(const Node& node, std::string_view name, std::uint64_t value, D
 }
 
 bool is_frozen_at(const Member& member, const Node& node) {
-    if (member.is_v2) return counter(node.counters("cgroup.events"), "frozen") != 0;
+    // A freeze that is under way counts too, as on v1.
+    if (member.is_v2) {
+        return node.number("cgroup.freeze") != 0 ||
+               counter(node.counters("cgroup.events"), "frozen") != 0;
+    }
     return has_word(member.controllers, ',', "freezer") &&
            node.try_read("freezer.state").value_or("THAWED") != "THAWED";
 }
