@@ -98,11 +98,7 @@ std::optional<Fd> lock_anchor(const Location& location) {
 }
 
 bool try_lock(int fd, Deadline deadline) {
-    return deadline.poll_until([&] {
-        if (::flock(fd, LOCK_EX | LOCK_NB) == 0) return true;
-        if (errno != EWOULDBLOCK && errno != EINTR) fail_with(errno, "take a lock");
-        return false;
-    });
+    return deadline.poll_until([&] { return try_flock(fd, LOCK_EX); });
 }
 
 }  // namespace sampan::cgroup

@@ -137,11 +137,8 @@ ns::Overlay choose_upper_layer(const std::string& bundle) {
 }
 
 void lock(const Fd& file, const Deadline& deadline, std::string_view path) {
-    const bool is_locked = deadline.poll_until([&] {
-        if (::flock(file.get(), LOCK_EX | LOCK_NB) == 0) return true;
-        if (errno != EWOULDBLOCK) fail_with(errno, "lock {}", path);
-        return false;
-    });
+    const bool is_locked = deadline.poll_until(
+        [&] { return in_context(path, [&] { return try_flock(file.get(), LOCK_EX); }); });
     if (!is_locked) fail("another process keeps {} locked", path);
 }
 
