@@ -55,22 +55,14 @@ bool runtime_makes_network(const Setup& setup) {
            setup.container.cgroup.is_quick_to_make() && is_hosts_root();
 }
 
-// The host's own queues keep their label.
-bool labels_queues(const Setup& setup) {
-    const spec::Config& config = setup.plan.config;
-    const ns::Namespace* ipc = config.namespaces.find(ns::Kind::ipc);
-    if (config.filesystem.mount_label.empty() || ipc == nullptr) return false;
-    return ipc->path.empty() ||
-           !ns::is_same_file(ns::open_namespace_file(*ipc).status(),
-                             setup.proc.open_namespace("self", "ipc").status());
-}
-
 InitOptions options_for_init(const Setup& setup, const Creation& creation, bool starts_program) {
     const spec::Config& config = setup.plan.config;
     const state::Entry& entry = setup.container.entry;
     InitOptions options{
         .rootfs = {.no_pivot = !creation.pivots,
-                   .labels_queues = labels_queues(setup),
+                   // The host's own queues keep their label.
+                   .labels_queues =
+                       !config.filesystem.mount_label.empty() && setup.plan.isolates(ns::Kind::ipc),
                    .cgroups = view_of(setup.container.cgroup.location(), config)},
         .is_sent_network = runtime_makes_network(setup),
         // The pause costs two context switches, so it is made only if there is work for it.

@@ -15,7 +15,7 @@
 namespace sampan::container {
 namespace {
 
-// Returns the CLONE_NEW* flags of those whose path leads to the host's own namespace.
+// Returns Plan::hosts_namespaces.
 int judge_namespace_paths(const ns::Namespaces& namespaces, Faults& faults) {
     int hosts = 0;
     for (std::size_t index = 0; index < namespaces.entries.size(); ++index) {
@@ -32,16 +32,17 @@ int judge_namespace_paths(const ns::Namespaces& namespaces, Faults& faults) {
     return hosts;
 }
 
-void judge_namespaces(const spec::Config& config, Faults& faults) {
+void judge_namespaces(Plan& plan, Faults& faults) {
+    const spec::Config& config = plan.config;
     if (config.namespaces.makes(ns::Kind::user) && !config.namespaces.has(ns::Kind::mount)) {
         faults.refuse("linux.namespaces", "a new user namespace cannot mount in the host's tree",
                       "add a mount namespace");
     }
 
     // A path that leads back to the host's namespace would let the config change the host.
-    const int hosts = judge_namespace_paths(config.namespaces, faults);
+    plan.hosts_namespaces = judge_namespace_paths(config.namespaces, faults);
     const auto keep_from_host = [&](std::string field, ns::Kind kind, const std::string& subject) {
-        if ((hosts & flag_of(kind)) == 0) return;
+        if ((plan.hosts_namespaces & flag_of(kind)) == 0) return;
         faults.refuse(std::move(field),
                       formatted("{}not allowed, as the {} namespace is the host's", subject,
                                 name_of(kind).name),
@@ -87,7 +88,7 @@ Plan plan_config(std::string bundle, std::string text, Faults& faults) {
     Plan plan{.bundle = std::move(bundle), .text = std::move(text)};
     plan.config = spec::parse_config(plan.text, "config.json", plan.bundle, &faults);
     security::judge(plan.config, faults);
-    judge_namespaces(plan.config, faults);
+    judge_namespaces(plan, faults);
     ns::validate_mounts(plan.config.filesystem, plan.config.namespaces, faults);
     timings::step_done("read the config");
     return plan;

@@ -12,14 +12,19 @@
 namespace sampan::container {
 
 struct Plan {
-    std::string bundle;   // absolute
-    std::string text;     // of config.json, which is saved as it is
-    spec::Config config;  // for exec, with the new process in place of the first
+    std::string bundle;        // absolute
+    std::string text;          // of config.json, which is saved as it is
+    spec::Config config;       // for exec, with the new process in place of the first
+    int hosts_namespaces = 0;  // the CLONE_NEW* flags of those whose path leads to the host's own
     std::optional<security::SeccompFilter> filter;
     std::vector<int> inherited_fds;  // after the standard streams
     bool announces_listen_fds = false;
 
     const spec::Process& process() const { return config.process; }
+    // Whether the container has a namespace of this kind that is not the host's.
+    bool isolates(ns::Kind kind) const {
+        return config.namespaces.has(kind) && (hosts_namespaces & flag_of(kind)) == 0;
+    }
     // Adds the descriptors that sampan's caller passes on.
     void attach(const Attachment& attachment);
 };

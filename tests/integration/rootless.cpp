@@ -12,9 +12,10 @@ Args nest(Bundle& outer, Bundle& inner, const Args& program) {
     inner.save(program);
     outer.add_mount("bind", inner.path(), "/inner", {"rbind"});
     outer.add_mount("bind", outer.runtime, "/bin/runtime", {"bind", "ro"});
-    // A dynamic build needs its libraries.
+    // Only a dynamic build, which names its loader in its first page, gets the libraries.
+    const bool is_dynamic = read_file(outer.runtime).find("/ld") < 4096;
     for (const char* path : {"/lib", "/lib64"}) {
-        if (exists(path)) outer.add_mount("bind", path, path, {"rbind"});
+        if (is_dynamic && exists(path)) outer.add_mount("bind", path, path, {"rbind"});
     }
     outer.add_mount("tmpfs", "tmpfs", "/run", {"mode=1777"});
     outer.add_mount("cgroup", "cgroup", "/sys/fs/cgroup", {"ro"});
