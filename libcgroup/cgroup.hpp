@@ -83,6 +83,8 @@ public:
     void kill_all_and_wait() const;
 
     Statistics statistics() const;
+    // Both figures are 0 without that controller.
+    Usage pids() const;
     // These three find nothing in cgroups that have gone, or are no longer the container's.
     Strikes strikes() const;
     std::optional<std::uint64_t> cpu_percent() const;

@@ -131,9 +131,13 @@ void read_huge_pages(const Member& home, Statistics& statistics) {
     }
 }
 
+Usage pids_in(const Node& node) {
+    return {.current = node.number("pids.current"), .limit = node.number("pids.max")};
+}
+
 void read_pids(const Member& home, Statistics& statistics) {
     const Node node(home);
-    statistics.pids = {.current = node.number("pids.current"), .limit = node.number("pids.max")};
+    statistics.pids = pids_in(node);
     if (!node.has("pids.current")) statistics.pids.current = node.processes().size();
 }
 
@@ -221,6 +225,11 @@ std::vector<Stall> parse_pressure(std::string_view text) {
 Statistics Cgroup::statistics() const {
     if (location_.members.empty()) fail("a container that has no cgroup has no statistics");
     return read_statistics(location_);
+}
+
+Usage Cgroup::pids() const {
+    const Member* home = find_home(location_, "pids");
+    return home == nullptr ? Usage() : pids_in(Node(*home));
 }
 
 Strikes Cgroup::strikes() const {

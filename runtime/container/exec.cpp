@@ -51,13 +51,14 @@ void go_in(const WayIn& way, const spec::Config& config) {
     launch.execute();
 }
 
-// The kernel's limit on processes binds a fork, but not a move.
-void move_into_v1_cgroups(const Container& container, const WayIn& way, pid_t pid) {
+void move_into_cgroups(const Container& container, const WayIn& way, pid_t pid, bool is_in_v1) {
+    container.cgroup.admit(way.cgroups, pid);
     for (const Fd& tasks : way.cgroups.task_files) {
-        write_all(tasks.get(), std::to_string(pid), "to a v1 cgroup");
+        if (!is_in_v1) write_all(tasks.get(), std::to_string(pid), "to a v1 cgroup");
     }
-    const cgroup::Usage pids = container.cgroup.statistics().pids;
-    if (pids.limit == 0 || pids.current <= pids.limit) return;
+    // The kernel's limit on processes binds a fork, but not a move.
+    const cgroup::Usage pids = container.cgroup.pids();
+    if (pids.current <= pids.limit) return;
     fail_with(EAGAIN, "the container has the {} processes that its limit allows", pids.limit);
 }
 
@@ -97,8 +98,7 @@ pid_t send_in(const Container& container, const ProcessHandle& init, const Plan&
     };
     Child child(setup, way.cgroups.v2_directory,
                 {spawn, [&](const Channel& runtime) { live_as_exec(plan, runtime); }});
-    if (!child.was_born_in_cgroup()) container.cgroup.admit(way.cgroups, child.pid());
-    if (!has_room) move_into_v1_cgroups(container, way, child.pid());
+    if (!child.was_born_in_cgroup()) move_into_cgroups(container, way, child.pid(), has_room);
     // A delete that has missed the process may have passed its cgroups on to another container.
     if (!container.record.has_own_pid_namespace) require_init();
     container.record.resctrl.join(child.pid());

@@ -207,6 +207,10 @@ TEST_CASE("exec needs room for one process, and no more", "[exec][beyond-runc]")
     CHECK(bundle.exec({"cat", "/proc/self/cgroup"}).ok() == read_file(bundle.proc("cgroup")));
     bundle.call({"update", "--pids-limit", "1", bundle.id}).ok();
     CHECK_THAT(bundle.exec({"true"}), Refuses("limit", 255));
+    // Without clone3, the process is moved into a v2 cgroup, and the kernel lets it in.
+    Command moved = bundle.command({"exec", bundle.id, "true"});
+    moved.args.insert(moved.args.begin(), {beside_tests("old_kernel"), "ENOSYS"});
+    CHECK_THAT(execute(moved), Refuses("limit", 255));
 }
 
 TEST_CASE("an exec that is killed for memory names the limit and the use", "[exec][beyond-runc]") {
