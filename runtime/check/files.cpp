@@ -259,12 +259,25 @@ void Rehearsal::add_default_devices() const {
     }
 }
 
+// Whether it is on a mount below a bind's source, which only the recursive options reach.
+bool is_below_source(const ns::Target& target, const ns::Mount& holder) {
+    if (!holder.is_bind() || !target.file) return false;
+    const std::optional<struct stat> source = Dir::current().try_stat(holder.source);
+    return !source || source->st_dev != target.status.st_dev;
+}
+
 void Rehearsal::add_read_only(const std::string& path) const {
     const std::optional<ns::Target> target = locate(path);
     const ns::Mount* holder =
         target && !target->is_root() ? layout_.holder_of(target->path) : nullptr;
-    if (holder != nullptr && !holder->propagation.empty() &&
-        (holder->propagation.back() & MS_UNBINDABLE) != 0) {
+    if (!target || holder == nullptr) return;
+    bool is_unbindable = false;
+    for (const unsigned long change : holder->propagation) {
+        if ((change & MS_REC) != 0 || !is_below_source(*target, *holder)) {
+            is_unbindable = (change & MS_UNBINDABLE) != 0;
+        }
+    }
+    if (is_unbindable) {
         fail("it takes a bind to make a path read-only, and {} is unbindable", holder->destination);
     }
 }
@@ -297,11 +310,8 @@ unsigned long Rehearsal::flags_at(const ns::Target& target) const {
         const std::optional<ns::Overlay> overlay = ns::overlay_in(*holder);
         flags = holder->flags.set | (overlay && overlay->upper.empty() ? MS_RDONLY : 0);
     } else if (holder->names_flags()) {
-        // A bind's own options do not reach the mounts below its source.
-        const std::optional<struct stat> source = Dir::current().try_stat(holder->source);
-        const bool is_on_top = !target.file || (source && source->st_dev == target.status.st_dev);
         const unsigned long locked = config_.namespaces.has(ns::Kind::user) ? flags : 0;
-        if (is_on_top) flags = holder->flags.set | locked;
+        if (!is_below_source(target, *holder)) flags = holder->flags.set | locked;
     }
     if (const auto later = remounts_.find(holder); later != remounts_.end()) flags = later->second;
     return (flags & ~holder->recursive.clear) | holder->recursive.set;

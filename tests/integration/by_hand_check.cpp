@@ -328,6 +328,20 @@ TEST_CASE("check faults a read-only path in an unbindable mount, as run does", "
     CHECK_THAT(bundle.run({"true"}), Refuses("linux.readonlyPaths: /data"));
 }
 
+TEST_CASE("check knows that only runbindable reaches the mounts below a volume", "[check]") {
+    ONLY_SAMPAN;
+    Bundle bundle;
+    bundle.add_mount("bind", "/dev", "/data", {"rbind", "unbindable"});
+    bundle.config["linux"]["readonlyPaths"] = Args{"/data/pts"};
+    CHECK_THAT(findings_of(bundle), !Contains("fault"));
+    bundle.run({"true"}).ok();
+
+    bundle.remove_mount("/data");
+    bundle.add_mount("bind", "/dev", "/data", {"rbind", "runbindable", "private"});
+    CHECK_THAT(findings_of(bundle), Contains("fault linux.readonlyPaths[0]: it takes a bind"));
+    CHECK_THAT(bundle.run({"true"}), Refuses("linux.readonlyPaths: /data/pts"));
+}
+
 TEST_CASE("check tells a user without root what a bundle lacks", "[check]") {
     ONLY_SAMPAN;
     Bundle bundle;
