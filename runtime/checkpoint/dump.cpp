@@ -1,6 +1,8 @@
 // Saving a container's processes to images.
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "libcgroup/node.hpp"
 #include "runtime/checkpoint/criu.hpp"
 #include "runtime/container/container.hpp"
@@ -12,12 +14,27 @@ namespace {
 using container::Container;
 using container::Status;
 
+// By a signal. Since Linux 6.1, a frozen process shows that only by where it sleeps.
+bool is_stopped(pid_t pid) {
+    const auto read = [&](const char* file) {
+        return Dir::current().try_read(formatted("/proc/{}/{}", pid, file)).value_or("");
+    };
+    return read("status").find("\nState:\tT") != std::string::npos ||
+           read("wchan") == "do_signal_stop";
+}
+
 // Without one, CRIU stops the processes one by one.
-std::string freezer_of(const cgroup::Location& location) {
-    const cgroup::Member* member = cgroup::find_home(location, "freezer");
+std::string freezer_of(const cgroup::Cgroup& cgroups) {
+    const cgroup::Member* member = cgroup::find_home(cgroups.location(), "freezer");
     if (member == nullptr) return "";
     const cgroup::Node node(*member);
-    return node.has(member->is_v2 ? "cgroup.freeze" : "freezer.state") ? node.path() : "";
+    if (!node.has(member->is_v2 ? "cgroup.freeze" : "freezer.state")) return "";
+    // ptrace waits for ever for a process that is both stopped and in v1's freezer.
+    if (member->is_v2 || std::ranges::none_of(cgroups.processes(), is_stopped)) return node.path();
+    if (cgroups.is_frozen()) {
+        fail("on cgroup v1, CRIU cannot save a stopped process of a paused container: resume it");
+    }
+    return "";
 }
 
 void declare_namespaces(rpc::Request& request, const spec::Config& config,
@@ -62,7 +79,7 @@ void run_criu(const std::string& program, const Container& container, const Proc
     request.pid = init.pid();
     request.parent_images = options.parent_path;
     request.page_server = options.page_server;
-    request.freezer = freezer_of(container.cgroup.location());
+    request.freezer = freezer_of(container.cgroup);
     declare_namespaces(request, config, init);
 
     const ns::Root root(init.proc().open("root", O_PATH | O_DIRECTORY));

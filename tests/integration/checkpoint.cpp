@@ -210,6 +210,23 @@ TEST_CASE("a paused container can be saved, in any cgroup mode", "[checkpoint]")
     CHECK(shell.ask("cat /proc/self/cgroup") == cgroups);
 }
 
+TEST_CASE("a process that a signal has stopped is saved as it is", "[checkpoint][beyond-runc]") {
+    NEED_CRIU();
+    Shell shell;
+    shell.begin();
+    shell.ask("sleep 999 & kill -STOP $!; until grep -q '^State:.T' /proc/$!/status; do :; done");
+    shell.call({"pause", shell.id}).ok();
+    const Result paused = shell.checkpoint({"--leave-running"});
+    if (cgroup_layout() == CgroupLayout::v2) {
+        paused.ok();
+    } else {
+        CHECK_THAT(paused, Refuses("resume it"));
+    }
+    shell.call({"resume", shell.id}).ok();
+    shell.round_trip();
+    CHECK(shell.ask("grep -c '^State:.T' /proc/$!/status") == "1\n");
+}
+
 TEST_CASE("a restored terminal goes to the new console socket", "[checkpoint]") {
     NEED_CRIU();
     Shell shell;
