@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "arch/linux/text.hpp"
 #include "libcgroup/node.hpp"
 #include "runtime/checkpoint/criu.hpp"
 #include "runtime/container/container.hpp"
@@ -19,7 +20,7 @@ bool is_stopped(pid_t pid) {
     const auto read = [&](const char* file) {
         return Dir::current().try_read(formatted("/proc/{}/{}", pid, file)).value_or("");
     };
-    return read("status").find("\nState:\tT") != std::string::npos ||
+    return value_after(read("status"), "State:").value_or("").starts_with('T') ||
            read("wchan") == "do_signal_stop";
 }
 
